@@ -59,8 +59,9 @@ def cases(backbone, rows, placement):
         integers((frames, 8), 0),
         floats(frames, 8),
     )
-    signal, length = operands(frames * 160, 128), Length(integers((1,), frames), 160)
-    conv = Conv(operands(128, 7, 128) / 30, floats(128), 3, 1, floats(128).exp())
+    signal = (floats if placement.tuned_for_cpu else operands)(frames * 160, 128)
+    length = Length(integers((1,), frames), 160)
+    conv = Conv(placement.filters(floats(128, 7, 128) / 30), floats(128), 3, 1, floats(128).exp())
 
     def gate_up(layer):
         weights = [layer.gate_up.flatten(0, 1)] if placement.tiles else layer.gate_up

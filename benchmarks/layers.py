@@ -16,7 +16,9 @@ from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 
 def full_size_backbone(placement, layers):
     checkpoint = RandomCheckpoint("full")
-    return Backbone(dataclasses.replace(checkpoint.backbone, layers=layers), checkpoint.weights, placement)
+    return Backbone.load(
+        dataclasses.replace(checkpoint.backbone, layers=layers), checkpoint.weights, placement
+    )
 
 
 def packing_for(rows, config, placement):

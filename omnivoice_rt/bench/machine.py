@@ -18,6 +18,8 @@ from typing import Any
 import torch
 
 from omnivoice_rt.bench.timing import Repeats
+from omnivoice_rt.kernels.linear import Weight, linear
+from omnivoice_rt.runtime.model.placement import Placement
 
 GIB = 2**30
 PACKAGES = ("omnivoice-rt", "torch", "triton", "numpy", "onnxruntime", "onnxruntime-gpu", "tensorrt")
@@ -84,14 +86,10 @@ def _products(left: torch.Tensor, weight: torch.Tensor, precision: str) -> list[
     if precision == "int8":
         left, weight = ((operand * 20).to(torch.int8) for operand in (left, weight))
         return [partial(torch._int_mm, left, weight.T)]
-    left, weight = left.to(FLOAT_TYPES[precision]), weight.to(FLOAT_TYPES[precision])
-    products: list[Callable[[], torch.Tensor]] = [partial(torch.nn.functional.linear, left, weight)]
-    if left.is_cpu:
-        # With weights packed once, oneDNN can be twice as fast. Not every build has it for every type.
-        with contextlib.suppress(AttributeError, RuntimeError):
-            packed = torch.ops.mkldnn._reorder_linear_weight(weight, len(left))
-            products.append(partial(torch.ops.mkldnn._linear_pointwise, left, packed, None, "none", [], ""))
-    return products
+    forms: list[Weight] = [weight.to(FLOAT_TYPES[precision])]
+    if left.is_cpu:  # A weight that is prepared once can be several times as fast.
+        forms.append(Placement(left.device, precision).weight(weight))
+    return [partial(linear, left.to(form.dtype), form) for form in forms]
 
 
 def _best_seconds(product: Callable[[], torch.Tensor], in_a_row: int) -> float:

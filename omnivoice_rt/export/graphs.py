@@ -36,7 +36,7 @@ def export_backbone(checkpoint: Checkpoint, precision: str, operators: str, path
     if precision == "int8":
         backbone = quantized_backbone(checkpoint, _placement("fp32"), OnnxInt8Weight)
     else:
-        backbone = Backbone(config, checkpoint.weights, placement)
+        backbone = Backbone.load(config, checkpoint.weights, placement)
 
     def run(x: Tensor, positions: Tensor, *tables: Tensor) -> Tensor:
         attend = (FusedAttention if fused else GatheredAttention)(config, backbone.dtype, *tables)

@@ -160,6 +160,8 @@ def attention(qkv: Tensor, layer: int, packing: Packing) -> Tensor:
                 [packing.cache.layers[layer][cache_start : cache_start + cached], key_value]
             )
         query, key, value = (x.transpose(0, 1)[None] for x in (query, *key_value.chunk(2, dim=1)))
-        attended = torch.nn.functional.scaled_dot_product_attention(query, key, value, enable_gqa=True)
-        out[start : start + count] = attended[0].transpose(0, 1)
+        # Heads that share their keys go end to end as one, which makes larger products.
+        query = query.reshape(1, kv_heads, -1, head_dim)
+        attended = torch.nn.functional.scaled_dot_product_attention(query, key, value)
+        out[start : start + count] = attended.reshape(heads, count, head_dim).transpose(0, 1)
     return out.flatten(1)

@@ -1,9 +1,4 @@
-"""A convolution over [time, channels], with its bias, the skip connection and the next Snake fused in.
-
-snake(x) = x + sin(alpha x)^2 / (alpha + 1e-9)
-
-Snake is always float32: the real decoder has alphas whose reciprocals overflow fp16.
-"""
+"""A convolution over [time, channels], with its bias, the skip connection and the next Snake fused in."""
 
 from __future__ import annotations
 
@@ -12,6 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.filters import Filters
 from omnivoice_rt.kernels.launch import (
     admit_next_kernel,
     await_inputs,
@@ -24,10 +20,11 @@ from omnivoice_rt.kernels.launch import (
 )
 from omnivoice_rt.kernels.product import tile_origin
 from omnivoice_rt.kernels.sine import sin_cos
+from omnivoice_rt.kernels.snake import snake
 
 
 class Conv(NamedTuple):
-    weight: Tensor
+    weight: Tensor | Filters
     """[out channels, taps, in channels], in the operands' type"""
     bias: Tensor
     padding: int
@@ -42,10 +39,8 @@ class Length(NamedTuple):
     frames: Tensor
     rate: int
 
-
-def snake(x: Tensor, alpha: Tensor) -> Tensor:
-    wave = (alpha * x).sin_()
-    return torch.addcmul(x, wave.mul_(wave), (alpha + 1e-9).reciprocal())
+    def times(self, stride: int) -> Length:
+        return Length(self.frames, self.rate * stride)
 
 
 @jit
@@ -87,6 +82,15 @@ def conv_snake_kernel(
     tl.store(activated + cell, total, inside)
 
 
+def _convolve(x: Tensor, conv: Conv) -> Tensor:
+    if not isinstance(conv.weight, Tensor):
+        return conv.weight.convolve(x, conv.bias, conv.padding, conv.dilation)
+    # As a 1 x time image, [time, channels] is the channels-last layout that oneDNN and cuDNN are fastest on.
+    image, kernel = x[None, None].permute(0, 3, 1, 2), conv.weight[:, None].permute(0, 3, 1, 2)
+    y = torch.conv2d(image, kernel, padding=(0, conv.padding), dilation=(1, conv.dilation))
+    return y.squeeze((0, 2)).T.float().add_(conv.bias)  # Not indexed: that exports as a scatter.
+
+
 def conv_snake(
     x: Tensor, conv: Conv, length: Length | None, skip: Tensor | None = None, keep_sum: bool = False
 ) -> tuple[Tensor, Tensor | None]:
@@ -95,9 +99,10 @@ def conv_snake(
     Without an alpha the first result is y. Rows of x past `length` count as zeros, whatever they hold,
     and the results' rows past it are undefined. The kernel needs a length, and spends `skip`.
     """
-    channels, taps, in_channels = conv.weight.shape
-    if tile := tile_for("conv", in_channels):
+    if tile := tile_for("conv", x.shape[1]):
         assert length is not None
+        assert isinstance(conv.weight, Tensor)
+        channels, taps, in_channels = conv.weight.shape
         shape = x.shape[0] + 2 * conv.padding - conv.dilation * (taps - 1), channels
         activated = x.new_empty(shape, dtype=torch.float32 if conv.alpha is None else x.dtype)
         summed = None
@@ -116,10 +121,7 @@ def conv_snake(
         x = torch.where(
             torch.arange(x.shape[0], device=x.device)[:, None] < length.frames * length.rate, x, 0
         )
-    # As a 1 x time image, [time, channels] is the channels-last layout that oneDNN and cuDNN are fastest on.
-    image, kernel = x[None, None].permute(0, 3, 1, 2), conv.weight[:, None].permute(0, 3, 1, 2)
-    y = torch.conv2d(image, kernel, padding=(0, conv.padding), dilation=(1, conv.dilation))
-    y = y.squeeze((0, 2)).T.float().add_(conv.bias)  # Not indexed: that exports as a scatter.
+    y = _convolve(x, conv)
     if skip is not None:
         y = y.add_(skip)
     return (y if conv.alpha is None else snake(y, conv.alpha).to(x.dtype)), (y if keep_sum else None)

@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from typing import Any
 
+import torch
+
 from omnivoice_rt.kernels.tiles import Tile, TileTable
 
 try:
@@ -57,6 +59,11 @@ def tile_for(op: str, rows: int = 0) -> Tile | None:
     """The settings for `op` over this many rows, or `None` where the twin is to run."""
     tiles = _tiles.get()
     return None if tiles is None else tiles.pick(op, rows)
+
+
+def runs_on_cpu(x: torch.Tensor) -> bool:
+    """Whether a twin may take a way that suits only a CPU. A graph is traced on one, but runs anywhere."""
+    return x.is_cpu and not torch.compiler.is_exporting()
 
 
 @contextlib.contextmanager

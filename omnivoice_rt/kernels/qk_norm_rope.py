@@ -9,7 +9,15 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, jit, prefetch, tile_for, tl
+from omnivoice_rt.kernels.launch import (
+    admit_next_kernel,
+    await_inputs,
+    jit,
+    prefetch,
+    runs_on_cpu,
+    tile_for,
+    tl,
+)
 from omnivoice_rt.kernels.linear import Weight, linear
 from omnivoice_rt.kernels.product import launch_product, tile_origin, tile_product
 from omnivoice_rt.kernels.residual_norm import Residual, load_squares, norm_scale, rms_norm
@@ -62,13 +70,27 @@ def qk_norm_rope_kernel(
     tl.store(out + row[:, None] * N + col[None, :], total, row[:, None] < rows)
 
 
+def _norm_and_rotate(qkv: Tensor, gain: Tensor, rotation: Rotation, eps: float) -> Tensor:
+    """`qkv` is spent."""
+
+    def rotated(heads: Tensor, gains: Tensor) -> Tensor:
+        return rotation.apply(rms_norm(heads, eps).mul_(gains)).to(qkv.dtype)
+
+    qk, values = qkv[:, : len(gain)], qkv[:, len(gain) :]
+    if not runs_on_cpu(qkv):
+        return torch.cat([rotated(qk, gain), values], dim=1)
+    # A few heads at a time stay in cache. All at once, the temporaries would be most of a pass's memory.
+    for heads, gains in zip(qk.split(4, dim=1), gain.split(4), strict=True):
+        heads.copy_(rotated(heads, gains))
+    return qkv
+
+
 def qk_norm_rope(residual: Residual, weight: Weight, gain: Tensor, rotation: Rotation, eps: float) -> Tensor:
     """[rows, Q | K | V heads, head_dim]. `gain` is [Q | K heads, head_dim], in float32."""
     rows, (normed_heads, head_dim) = residual.exact.shape[0], gain.shape
     if not (tile := tile_for("qkv", rows)):
         qkv = linear(rms_norm(residual.exact, eps), weight).unflatten(1, (-1, head_dim))
-        qk = rotation.apply(rms_norm(qkv[:, :normed_heads], eps).mul_(gain))
-        return torch.cat([qk.to(qkv.dtype), qkv[:, normed_heads:]], dim=1)
+        return _norm_and_rotate(qkv, gain, rotation, eps)
 
     assert isinstance(weight, Tensor)
     heads = weight.shape[0] // head_dim

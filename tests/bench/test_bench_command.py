@@ -38,7 +38,7 @@ def test_the_headline(tmp_path, small_checkpoint, monkeypatch, capsys):
     assert report["runs"]["clone x8"]["work"]["frames"] == 8 * 147
     assert report["cold_start"]["imported_s"] < report["cold_start"]["ready_s"] < headline["cold_start_s"]
     assert report["streams"]["trials"][0]["audio_seconds"] > 4
-    assert any("linear" in operator["name"] for operator in report["kernels"]["pass"])
+    assert any("attention" in operator["name"] for operator in report["kernels"]["pass"])
     assert "clone x8, fast" in capsys.readouterr().out
     assert "clone_rtf" in compare(tmp_path / "out.json", tmp_path / "out.json")
 

@@ -129,9 +129,10 @@ def test_values_that_are_not_finite_are_never_delivered(part, tensor, network):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-def test_half_precision_survives_outliers(outlier_checkpoint, precision):
+@pytest.mark.parametrize("pack", [True, False], ids=["cpu", "gpu-twins"])
+def test_half_precision_survives_outliers(outlier_checkpoint, precision, pack):
     checkpoint = open_checkpoint(outlier_checkpoint)
-    with running(checkpoint, Placement.choose("cpu", precision)) as engine:
+    with running(checkpoint, Placement(torch.device("cpu"), precision, pack=pack)) as engine:
         (result,) = render(engine, [make_job(6, num_step=4)])
     assert result.audio.std() > 0.01
     if precision == "fp16":

@@ -3,7 +3,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.readout import windows
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
 from omnivoice_rt.runtime.engine.segment import Segment, fill_schedule
 from omnivoice_rt.runtime.engine.tables import Batch
@@ -101,13 +100,3 @@ def test_a_schedule_fills_every_cell_once(cells, num_step, t_shift):
     assert sum(fills) == cells
     assert min(fills) > 0
     assert len(fills) <= num_step
-
-
-@quick
-@given(st.integers(1, 2000))
-def test_codec_windows_keep_every_frame_once_with_its_context(frames):
-    pairs = list(windows(frames))
-    assert [frame for _, kept in pairs for frame in kept] == list(range(frames))
-    for decoded, kept in pairs:
-        assert len(decoded) <= 192
-        assert decoded == range(max(0, kept.start - 10), min(frames, kept.stop + 10))

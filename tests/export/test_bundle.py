@@ -28,6 +28,18 @@ def test_the_manifest_names_the_source_and_no_file_holds_a_local_path(exports, b
         assert not [path for path in files if f"{folder}/".encode() in path.read_bytes()]
 
 
+def test_graphs_take_none_of_the_cpus_own_ways(bundle):
+    import onnx
+
+    used = {
+        node.op_type
+        for name in ("backbone", "decoder")
+        for node in onnx.load(bundle / f"{name}.onnx").graph.node
+    }
+    assert {"Sin", "Conv"} <= used
+    assert not used & {"Round", "ScatterND"}
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

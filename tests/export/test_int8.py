@@ -132,7 +132,7 @@ def test_the_rest_takes_bf16_where_that_is_native(monkeypatch):
     checkpoint = RandomCheckpoint("small", outliers=True)
     probe = Probe.random(checkpoint.backbone, 20, 0.3)
     exact = probe.log_probabilities(Model(checkpoint, Placement(CPU, "fp32")))
-    monkeypatch.setattr("omnivoice_rt.runtime.model.placement.has_native_bf16", lambda: True)
+    monkeypatch.setattr("omnivoice_rt.runtime.model.processor.has_native_bf16", lambda: True)
     placement = Placement(CPU, "int8", pack=False)
     assert placement.dtype == torch.bfloat16
     assert relative_error(probe.log_probabilities(Model(checkpoint, placement)), exact) < 0.15

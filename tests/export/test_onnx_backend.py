@@ -137,7 +137,7 @@ def test_a_memory_limit_shortens_the_longest_segment(exports, bundle, onnx, back
 def test_the_int8_graph_is_the_runtimes_own_approximation(exports, monkeypatch):
     from omnivoice_rt.runtime.backends.onnx_runtime import OnnxNetworks
 
-    monkeypatch.setattr("omnivoice_rt.runtime.model.placement.has_native_bf16", lambda: False)
+    monkeypatch.setattr("omnivoice_rt.runtime.model.processor.has_native_bf16", lambda: False)
     bundle, plain = (
         open_checkpoint(exports.bundle("int8", "fused")),
         Placement(torch.device("cpu"), "int8", pack=False),

@@ -1,18 +1,55 @@
 import pytest
 import torch
 
-from omnivoice_rt.kernels.linear import linear
+from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, linear
+from omnivoice_rt.runtime.errors import CheckpointError
+from omnivoice_rt.runtime.model import processor
 from omnivoice_rt.runtime.model.placement import Placement
 
-PLACEMENT = Placement.choose("cpu", "fp32")
+
+def form(kind, stored, usable):
+    mark = pytest.mark.skipif(not usable, reason="not used on this processor")
+    return pytest.param(kind, stored, marks=mark, id=f"{kind.__name__}-{stored}")
 
 
-@pytest.mark.skipif(not PLACEMENT.uses_onednn, reason="needs an x86 processor")
-def test_a_rows_product_is_the_same_to_the_bit_in_any_batch():
+@pytest.mark.parametrize(
+    ("kind", "stored"),
+    [
+        form(OneDnnWeight, torch.float32, processor.onednn_takes(torch.float32)),
+        form(BlockedWeight, torch.float32, processor.mkl_beats_onednn()),
+        form(FbgemmWeight, torch.float16, processor.has_fbgemm()),
+    ],
+)
+@pytest.mark.parametrize("outputs", [512, 1025])
+def test_a_rows_product_is_the_same_to_the_bit_in_any_batch(kind, stored, outputs):
     torch.manual_seed(0)
-    x, matrix = torch.randn(300, 1024), torch.randn(520, 1024)
-    weight = PLACEMENT.weight(matrix)
+    x, matrix = torch.randn(300, 1024), torch.randn(outputs, 1024)
+    weight = kind(matrix.clone())
     whole = linear(x, weight)
-    assert torch.allclose(whole.double(), x.double() @ matrix.double().T, atol=1e-3)
-    for rows in (*range(1, 20), 131):
+    assert torch.allclose(whole.double(), x.double() @ matrix.to(stored).double().T, atol=1e-3)
+    for rows in (*range(1, 40), 121, 122, 131):
         assert torch.equal(linear(x[5 : 5 + rows], weight), whole[5 : 5 + rows])
+
+
+@pytest.mark.skipif(not processor.onednn_takes(torch.bfloat16), reason="needs native bf16")
+def test_a_packed_bf16_product_is_off_only_by_its_last_rounding():
+    torch.manual_seed(0)
+    x, matrix = torch.randn(131, 1024).bfloat16(), torch.randn(520, 1024).bfloat16()
+    actual = linear(x, Placement.choose("cpu", "bf16").weight(matrix))
+    assert torch.allclose(actual.double(), x.double() @ matrix.double().T, rtol=2**-8, atol=1e-3)
+
+
+@pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
+class TestFp16OnACpu:
+    placement = Placement.choose("cpu", "fp16")
+
+    def test_inputs_keep_the_range_and_precision_of_float32(self):
+        x = torch.tensor([[1e9, 1 + 2**-20, 1e-12, 0]])
+        assert torch.equal(linear(x, self.placement.weight(torch.eye(4))), x)
+
+    @pytest.mark.parametrize("value", [torch.nan, torch.inf, -70_000.0])
+    def test_a_weight_that_it_cannot_hold_is_refused_and_not_clamped(self, value):
+        matrix = torch.ones(40, 40)
+        matrix[17, 3] = value
+        with pytest.raises(CheckpointError, match="not finite in fp16"):
+            self.placement.weight(matrix)

@@ -78,8 +78,8 @@ class Comparison:
 
 @torch.inference_mode()
 def exact_cases(checkpoint: Checkpoint) -> list[Case]:
-    """The shortest come first."""
-    model, cases = Model(checkpoint, Placement(torch.device("cpu"), "fp32")), []
+    """From the plain path, so that the CPU's fast ones are checked too. The shortest come first."""
+    model, cases = Model(checkpoint, Placement(torch.device("cpu"), "fp32", pack=False)), []
     for seed, (frames, stage) in enumerate(itertools.product(_FRAMES, _FILLED)):
         probe = Probe.random(checkpoint.backbone, frames, _FILLED[stage], seed)
         cases.append(Case(stage, probe, probe.log_probabilities(model), probe.audio(model)))

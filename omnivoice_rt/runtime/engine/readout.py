@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
+from torch import Tensor
 
 from omnivoice_rt.runtime.engine.job import Rendered
-from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
 from omnivoice_rt.runtime.engine.resources import codec_window
 from omnivoice_rt.runtime.engine.runners import Runner
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model.decoder import CONTEXT_FRAMES
-
-
-def windows(frames: int, size: int = CODEC_WINDOWS[-1]) -> Iterator[tuple[range, range]]:
-    """(frames to decode, frames to keep): the kept ones tile the segment, each with its full context."""
-    done = 0
-    while done < frames:
-        start = max(0, done - CONTEXT_FRAMES)
-        stop = min(frames, start + size)
-        kept = range(done, stop if stop == frames else stop - CONTEXT_FRAMES)
-        yield range(start, stop), kept
-        done = kept.stop
+from omnivoice_rt.runtime.model.windows import in_windows
 
 
 class Readout:
@@ -31,14 +19,17 @@ class Readout:
 
     def __init__(self, runner: Runner, grid_rows: range) -> None:
         self._model, grid = runner.workspace.model, runner.workspace.grid[grid_rows.start : grid_rows.stop]
-        hop = self._model.codec.hop
         self._codes = torch.empty(grid.shape, dtype=grid.dtype, pin_memory=grid.is_cuda)
         self._codes.copy_(grid, non_blocking=True)
+        hop, window = self._model.codec.hop, codec_window(self._model.placement, self._model.networks.name)
         self._audio = torch.empty(len(grid) * hop, dtype=torch.float32, pin_memory=grid.is_cuda)
-        for decoded, kept in windows(len(grid), codec_window(self._model.placement)):
-            samples = runner.decode(grid_rows[decoded.start : decoded.stop])
-            samples = samples.narrow(0, (kept.start - decoded.start) * hop, len(kept) * hop)
-            self._audio[kept.start * hop : kept.stop * hop].copy_(samples, non_blocking=True)
+
+        def decode(frames: Tensor) -> Tensor:
+            return runner.decode(grid_rows[int(frames[0]) :][: len(frames)])
+
+        end = 0
+        for samples in in_windows(decode, [torch.arange(len(grid))], window, CONTEXT_FRAMES, hop):
+            self._audio[end : (end := end + len(samples))].copy_(samples, non_blocking=True)
 
     def result(self) -> Rendered:
         codes, audio = self._codes.numpy().T.copy(), self._audio.numpy().copy()

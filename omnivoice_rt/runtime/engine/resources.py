@@ -38,8 +38,13 @@ def use_available_cores() -> None:
         torch.set_num_threads(max(1, int(min(torch.get_num_threads(), allowed, cpu_quota()))))
 
 
-def codec_window(placement: Placement) -> int:
-    return CODEC_WINDOWS[0 if placement.saves_memory else -1]
+def _decodes_in_pieces(placement: Placement, backend: str) -> bool:
+    return backend == "torch" and placement.tuned_for_cpu
+
+
+def codec_window(placement: Placement, backend: str) -> int:
+    """The most frames to decode in one call."""
+    return MOST_ROWS if _decodes_in_pieces(placement, backend) else CODEC_WINDOWS[-1]
 
 
 def memory_needed(checkpoint: Checkpoint, placement: Placement, rows: int, backend: str = "torch") -> float:
@@ -54,12 +59,15 @@ def memory_needed(checkpoint: Checkpoint, placement: Placement, rows: int, backe
     stores = 4 * limits.grid_rows * config.width
     one_pass = rows * (4 * (config.width + config.qkv_width) + size * 2 * config.mlp_width)
     one_pass += 4 * min(rows, 1024) * config.codebooks * config.audio_vocab
+    # In pieces, the decoder needs about the smallest window's room, and Winograd's weights are larger.
+    in_pieces = _decodes_in_pieces(placement, backend)
+    frames, decoder_size = (CODEC_WINDOWS[0], 6) if in_pieces else (CODEC_WINDOWS[-1], size)
     # The widest of the decoder's activations is its last; a skip, a sum and three operands are live.
-    one_window = (
-        codec_window(placement) * codec.hop * (codec.decoder_width >> len(codec.strides)) * (8 + 3 * size)
-    )
-    # With int8, the outlier channels add a twentieth.
-    weights = (1.05 if placement.precision == "int8" else size) * layers + size * decoder + 4 * tables
+    one_window = frames * codec.hop * (codec.decoder_width >> len(codec.strides)) * (8 + 3 * size)
+    layer_size = 2 if backend == "torch" and placement.uses_fbgemm else size
+    if placement.precision == "int8":
+        layers, layer_size = round(1.05 * layers), 1  # The outlier channels add a twentieth.
+    weights = layer_size * layers + decoder_size * decoder + 4 * tables
     if backend == "torch":
         stores += size * limits.cache_rows * config.layers * 2 * config.kv_heads * config.head_dim
         return (weights + stores + max(one_pass, one_window)) / _GIB

@@ -21,6 +21,7 @@ from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
 from omnivoice_rt.runtime.model.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.processor import bound_onednn_caches
 
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.backends.bundle import Bundle
@@ -70,6 +71,8 @@ def open_runner(
     """Load the model, and set this thread up to run it. A bundle is `checked` against its stored results."""
     with torch.no_grad(), use_triton(placement.tiles), _own_stream(placement.device):
         use_available_cores()
+        if placement.device.type == "cpu":
+            bound_onednn_caches()
         if backend != "torch":
             from omnivoice_rt.runtime.backends.opening import open_bundle
 

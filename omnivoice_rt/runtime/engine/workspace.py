@@ -28,6 +28,7 @@ class Workspace:
 
     def admit(self, segment: Segment) -> None:
         job, rows, config = segment.job, segment.grid_rows, self.model.config
+        self.model.placement.return_free_memory()
         if segment.cache_rows:
             self.cache.allocate()
         grid = np.full((len(rows), config.codebooks), config.mask_id, np.int32)

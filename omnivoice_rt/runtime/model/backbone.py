@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -18,6 +20,8 @@ from omnivoice_rt.runtime.model.placement import Placement
 Attend = Callable[[Tensor, int], Tensor]
 """([rows, Q | K | V heads, head_dim], layer) -> [rows, heads * head_dim]"""
 
+_MOST_LOADERS = 4  # Each needs 50 MB while it works.
+
 
 @dataclass(frozen=True)
 class Layer:
@@ -31,7 +35,7 @@ class Layer:
 
 
 def load_layers(
-    config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement
+    config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement, indices: range
 ) -> Iterator[Layer]:
     # Every matrix is put together here. Temporaries would leave 400 MB of holes between the weights.
     scratch = torch.empty(max(config.qkv_width, 2 * config.mlp_width) * config.width, device=placement.device)
@@ -46,7 +50,7 @@ def load_layers(
         whole = scratch[:end].view(-1, matrix.shape[1])
         return whole if norm is None else whole.mul_(placement.float32(read(norm)))
 
-    for index in range(config.layers):  # noqa: B007  (`read` uses it)
+    for index in indices:  # noqa: B007  (`read` uses it)
         gains = [read("self_attn.q_norm")] * config.heads + [read("self_attn.k_norm")] * config.kv_heads
         qkv = placement.weight(stacked(*(f"self_attn.{part}_proj" for part in "qkv"), norm="input_layernorm"))
         gate_up = stacked("mlp.gate_proj", "mlp.up_proj", norm="post_attention_layernorm")
@@ -60,11 +64,22 @@ def load_layers(
 
 
 class Backbone:
-    def __init__(self, config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement) -> None:
-        self.config, self.dtype = config, placement.dtype
-        self.layers = list(load_layers(config, weights, placement))
+    def __init__(self, config: BackboneConfig, layers: Sequence[Layer], placement: Placement) -> None:
+        self.config, self.layers, self.dtype = config, layers, placement.dtype
         exponents = torch.arange(0, config.head_dim, 2, dtype=torch.float32) / config.head_dim
         self.frequencies = (1.0 / config.rope_theta**exponents).to(placement.device)
+
+    @classmethod
+    def load(cls, config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement) -> Backbone:
+        load, count = partial(load_layers, config, weights, placement), config.layers
+        if not placement.uses_fbgemm:
+            return cls(config, list(load(range(count))), placement)
+        # FBGEMM packs a weight on one core, so each of a few threads takes a share of the layers.
+        threads = min(torch.get_num_threads(), _MOST_LOADERS)
+        shares = [range(count * part // threads, count * (part + 1) // threads) for part in range(threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            loaded = pool.map(lambda share: list(load(share)), shares)
+        return cls(config, [layer for share in loaded for layer in share], placement)
 
     def __call__(
         self, x: Tensor, positions: Tensor, attend: Attend, rotate: type[Rotation] = Rotation

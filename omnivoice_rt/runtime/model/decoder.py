@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -13,9 +13,12 @@ from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
 from omnivoice_rt.runtime.model.config import CodecConfig
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.model.shapes import DILATIONS
+from omnivoice_rt.runtime.model.windows import in_windows
 
 # No sample depends on a frame further away than this, so windows with this overlap decode exactly.
 CONTEXT_FRAMES = 10
+# A CPU takes a stage in pieces of this many values, or of this many times their overlap if that is more.
+_PIECE_VALUES, _PIECE_CONTEXTS = 1 << 19, 64
 
 
 def latent_table(weights: Mapping[str, Tensor], codebooks: int) -> Tensor:
@@ -30,8 +33,8 @@ def latent_table(weights: Mapping[str, Tensor], codebooks: int) -> Tensor:
         )
 
     quantizers = [f"quantizer.quantizers.{index}" for index in range(codebooks)]
-    rows = [affine(weights[f"{name}.codebook.embed"].float(), f"{name}.project_out") for name in quantizers]
-    table = torch.stack(rows) @ weights["fc2.weight"].float().T
+    books = (affine(weights[f"{name}.codebook.embed"].float(), f"{name}.project_out") for name in quantizers)
+    table = torch.stack([book @ weights["fc2.weight"].float().T for book in books])
     table[0] += weights["fc2.bias"]
     return torch.nn.functional.pad(table, (0, 0, 0, 1))
 
@@ -42,12 +45,29 @@ class Stage:
     upsample: Conv
     units: list[tuple[Conv, Conv]]
 
+    def __call__(self, x: Tensor, length: Length | None = None) -> Tensor:
+        """[time, channels] -> [time * stride, channels / 2]"""
+        x, skip = conv_snake(x, self.upsample, length, keep_sum=True)
+        assert skip is not None
+        x, skip = _spread(x, self.stride), _spread(skip, self.stride)
+        length = length and length.times(self.stride)
+        for unit in self.units:
+            x, _ = conv_snake(x, unit[0], length)
+            x, skip = conv_snake(x, unit[1], length, skip, keep_sum=unit is not self.units[-1])
+        return x
+
+    def in_pieces(self, pieces: Iterable[Tensor]) -> Iterator[Tensor]:
+        context = 1 + math.ceil(sum(unit[0].padding for unit in self.units) / self.stride)
+        size = max(_PIECE_VALUES // len(self.upsample.bias), _PIECE_CONTEXTS * context)
+        return in_windows(self, pieces, size, context, self.stride)
+
 
 class Decoder:
     """Each convolution carries the Snake that follows it, which in the checkpoint opens the next module."""
 
     def __init__(self, config: CodecConfig, weights: Mapping[str, Tensor], placement: Placement) -> None:
-        self.dtype = placement.dtype
+        self._in_pieces = placement.tuned_for_cpu
+        self.dtype = torch.float32 if self._in_pieces else placement.dtype
         blocks = [f"block.{index}." for index in range(len(config.strides))]
         units = [f"res_unit{index + 1}." for index in range(len(DILATIONS))]
         snakes: list[str] = []
@@ -60,20 +80,17 @@ class Decoder:
         alphas = (placement.float32(read(f"{name}.alpha").flatten()) for name in [*snakes, "snake1"])
 
         def conv(name: str, dilation: int = 1) -> Conv:
-            weight = placement.operand(read(f"{name}.weight").transpose(1, 2))
+            weight, bias = read(f"{name}.weight").transpose(1, 2), placement.float32(read(f"{name}.bias"))
             padding = dilation * (weight.shape[1] - 1) // 2
-            return Conv(
-                weight, placement.float32(read(f"{name}.bias")), padding, dilation, next(alphas, None)
-            )
+            return Conv(placement.filters(weight), bias, padding, dilation, next(alphas, None))
 
         def upsample(name: str, stride: int) -> Conv:
             # A transposed convolution of 2 * stride taps is an ordinary one of 2 taps that writes `stride`
             # rows at once: y[t * stride + r] = x[t - 1] w[r + stride] + x[t] w[r].
-            weight = (
-                read(f"{name}.weight").unflatten(2, (2, stride)).flip(2).permute(3, 1, 2, 0).flatten(0, 1)
-            )
+            own, previous = read(f"{name}.weight").permute(2, 1, 0).chunk(2)
+            weight = torch.stack([previous, own], dim=2).flatten(0, 1)
             bias = placement.float32(read(f"{name}.bias")).repeat(stride)
-            return Conv(placement.operand(weight), bias, 1, 1, next(alphas).repeat(stride))
+            return Conv(placement.filters(weight), bias, 1, 1, next(alphas).repeat(stride))
 
         self.first = conv("conv1")
         self.stages = [
@@ -91,21 +108,24 @@ class Decoder:
 
     def __call__(self, latents: Tensor, frames: Tensor | None = None) -> Tensor:
         """[frames, latent] -> float32 samples. In a padded window, `frames` holds the true length."""
-        rate = 1
-
-        def length() -> Length | None:
-            return None if frames is None else Length(frames, rate)
-
-        x, _ = conv_snake(latents.to(self.dtype), self.first, length())
+        length = None if frames is None else Length(frames, 1)
+        x, _ = conv_snake(latents.to(self.dtype), self.first, length)
+        if self._in_pieces and not length:
+            return self._piece_by_piece(x)
         for stage in self.stages:
-            x, skip = conv_snake(x, stage.upsample, length(), keep_sum=True)
-            assert skip is not None
-            x, skip = _spread(x, stage.stride), _spread(skip, stage.stride)
-            rate *= stage.stride
-            for unit in stage.units:
-                x, _ = conv_snake(x, unit[0], length())
-                x, skip = conv_snake(x, unit[1], length(), skip, keep_sum=unit is not stage.units[-1])
-        return conv_snake(x, self.last, length())[0].flatten()
+            x, length = stage(x, length), length and length.times(stage.stride)
+        return self._samples(x, length)
+
+    def _samples(self, x: Tensor, length: Length | None = None) -> Tensor:
+        return conv_snake(x, self.last, length)[0].flatten()
+
+    def _piece_by_piece(self, x: Tensor) -> Tensor:
+        """Each stage hands on what it has as it goes, so activations stay in a CPU's cache at any length."""
+        pieces: Iterable[Tensor] = [x]
+        for stage in self.stages:
+            pieces = stage.in_pieces(pieces)
+        size = _PIECE_VALUES // len(self.stages[-1].units[-1][1].bias)
+        return torch.cat([*in_windows(self._samples, pieces, size, self.last.padding, 1)])
 
 
 def _spread(x: Tensor, stride: int) -> Tensor:

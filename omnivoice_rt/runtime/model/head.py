@@ -15,8 +15,8 @@ from omnivoice_rt.kernels.targets import Targets
 from omnivoice_rt.runtime.model.config import BackboneConfig
 from omnivoice_rt.runtime.model.placement import Placement
 
-# Targets scored at a time, which bounds the logits at 32 MiB.
-_CHUNK = 1024
+# Targets scored at a time. Their logits are 32 MiB, or for the twins, which make three copies, 8 MiB.
+_CHUNK, _TWINS_CHUNK = 1024, 256
 
 
 class Head:
@@ -48,8 +48,9 @@ class Head:
         """Write this pass's codes into the grid."""
         shape = len(targets.grid_row), self._config.codebooks
         codes, confidences = grid.new_empty(shape), states.new_empty(shape)
-        for start in range(0, len(codes), _CHUNK):
-            rows, chunk = slice(start, start + _CHUNK), targets.window(start, start + _CHUNK)
+        size = _CHUNK if self._placement.tiles else _TWINS_CHUNK
+        for start in range(0, len(codes), size):
+            rows, chunk = slice(start, start + size), targets.window(start, start + size)
             guided_scores(self._logits(states, kept, chunk), self.bias, chunk, codes[rows], confidences[rows])
         select_cells(grid, codes, confidences, targets, self._config.mask_id)
 

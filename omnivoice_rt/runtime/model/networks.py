@@ -31,18 +31,16 @@ class TorchNetworks:
     reuses_prefix = True
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
-        self._placement = placement
         if placement.precision == "int8":
             from omnivoice_rt.runtime.model.quantization import quantized_backbone
 
             self._backbone = quantized_backbone(checkpoint, placement)
         else:
-            self._backbone = Backbone(checkpoint.backbone, checkpoint.weights, placement)
+            self._backbone = Backbone.load(checkpoint.backbone, checkpoint.weights, placement)
         self._decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, placement)
 
     def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
         return self._backbone(x, positions, partial(attention, packing=packing))
 
     def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor:
-        self._placement.return_free_memory()
         return self._decoder(latents, frames)

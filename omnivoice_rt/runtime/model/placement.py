@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import platform
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,10 +10,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.filters import Filters, prepared_filters
 from omnivoice_rt.kernels.launch import HAS_TRITON
-from omnivoice_rt.kernels.linear import OneDnnWeight, Weight
+from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, Weight
 from omnivoice_rt.kernels.tiles import TileTable, tiles_for
-from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
+from omnivoice_rt.runtime.model import processor
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PRECISIONS = (*DTYPES, "int8")
@@ -48,22 +48,27 @@ class Placement:
 
     @property
     def dtype(self) -> torch.dtype:
-        """The type of the products' operands. With int8, that of everything but the backbone's products."""
-        return DTYPES[_default_precision(self.device) if self.precision == "int8" else self.precision]
+        """The type of the activations that products take, and of all weights but FBGEMM's and int8's."""
+        if self.precision == "int8":
+            return Placement(self.device, _default_precision(self.device)).dtype
+        return torch.float32 if self.uses_fbgemm else DTYPES[self.precision]
+
+    @property
+    def tuned_for_cpu(self) -> bool:
+        return self.pack and self.device.type == "cpu" and not self.tiles
+
+    @property
+    def uses_fbgemm(self) -> bool:
+        return self.tuned_for_cpu and self.precision == "fp16" and processor.has_fbgemm()
 
     @property
     def uses_onednn(self) -> bool:
-        return self.pack and self.device.type == "cpu" and not self.tiles and _onednn_takes(self.dtype)
-
-    @property
-    def saves_memory(self) -> bool:
-        """int8 on a CPU is chosen for its size, so it gives up a little speed for that."""
-        return self.device.type == "cpu" and self.precision == "int8"
+        return self.tuned_for_cpu and processor.onednn_takes(self.dtype)
 
     def return_free_memory(self) -> None:
         """Between phases whose tensors differ in size, since glibc keeps the holes that each leaves."""
-        if self.saves_memory and platform.libc_ver()[0] == "glibc":
-            ctypes.CDLL(None).malloc_trim(0)
+        if self.tuned_for_cpu:
+            processor.trim_heap()
 
     def in_precision(self, precision: str) -> Placement:
         return replace(self, precision=precision)
@@ -77,11 +82,20 @@ class Placement:
         return tensor.to(self.device, self.dtype, copy=True, memory_format=torch.contiguous_format)
 
     def weight(self, matrix: Tensor) -> Weight:
+        """A product's [outputs, inputs]. For FBGEMM, `matrix` must be float32 and is overwritten."""
+        if self.uses_fbgemm:
+            return FbgemmWeight(_within_fp16(matrix))
+        if self.tuned_for_cpu and self.dtype == torch.float32 and processor.mkl_beats_onednn():
+            return BlockedWeight(self.operand(matrix))
         return OneDnnWeight(matrix.to(self.dtype)) if self.uses_onednn else self.operand(matrix)
 
     def weights(self, stacked: Tensor) -> Tensor | Sequence[Weight]:
         """Matrices that share an input. The kernels take them as one tensor."""
         return self.operand(stacked) if self.tiles else [self.weight(matrix) for matrix in stacked]
+
+    def filters(self, weight: Tensor) -> Tensor | Filters:
+        """A convolution's float32 [out channels, taps, in channels]."""
+        return prepared_filters(weight) if self.tuned_for_cpu else self.operand(weight)
 
 
 class _StrictFloat32:
@@ -109,21 +123,19 @@ class _StrictFloat32:
 strict_float32 = _StrictFloat32()
 
 
-def has_native_bf16() -> bool:
-    """oneDNN also claims bf16 on processors where it emulates it, more slowly than float32."""
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-
-
 def _default_precision(device: torch.device) -> str:
-    return "fp16" if device.type == "cuda" else "bf16" if has_native_bf16() else "fp32"
+    if device.type == "cuda":
+        return "fp16"
+    return "bf16" if processor.has_native_bf16() else "fp16" if processor.has_fbgemm() else "fp32"
 
 
-def _onednn_takes(dtype: torch.dtype) -> bool:
-    if not torch.backends.mkldnn.is_available() or not torch.backends.cpu.get_cpu_capability().startswith(
-        "AVX"
-    ):
-        return False
-    return dtype == torch.float32 or (dtype == torch.bfloat16 and has_native_bf16())
+def _within_fp16(matrix: Tensor) -> Tensor:
+    """FBGEMM would clamp what is not, NaN included, and the result would pass for speech."""
+    if not torch.stack(matrix.aminmax()).half().isfinite().all():
+        raise CheckpointError(
+            "a weight is not finite in fp16: the checkpoint is damaged, or needs the range of bf16 or fp32"
+        )
+    return matrix
 
 
 def _device(name: str) -> torch.device:

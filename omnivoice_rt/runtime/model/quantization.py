@@ -43,22 +43,20 @@ def quantized_backbone(
     form = form or (OneDnnInt8Weight if placement.uses_onednn else Int8Weight)
     config, device = checkpoint.backbone, placement.device
     exact = Placement(device, "fp32", pack=False)
-    backbone = Backbone(replace(config, layers=0), checkpoint.weights, exact)
-    backbone.config = config
 
     spans = [Span(0, 3 * _PART_ROWS), Span(3 * _PART_ROWS, _PART_ROWS)]
     x, positions = _sample(checkpoint).to(device), torch.cat([torch.arange(span.rows) for span in spans])
     no_cache = KeyValueCache((0, 0, 2 * config.kv_heads, config.head_dim), torch.float32, device)
     attend = partial(attention, packing=Packing(spans, torch.empty(0), no_cache))
     layers = []
-    for layer in load_layers(config, checkpoint.weights, exact):
-        backbone.layers = [_converted(layer, _Observed)]
+    for layer in load_layers(config, checkpoint.weights, exact, range(config.layers)):
+        observed = _converted(layer, _Observed)
         with use_triton(None):
-            x = backbone(x, positions.to(device), attend)
-        layers.append(_converted(backbone.layers.pop(), lambda seen: form(seen.quantized, placement.dtype)))
+            x = Backbone(config, [observed], exact)(x, positions.to(device), attend)
+        layers.append(_converted(observed, lambda seen: form(seen.quantized, placement.dtype)))
+        del layer, observed
         placement.return_free_memory()
-    backbone.layers, backbone.dtype = layers, placement.dtype
-    return backbone
+    return Backbone(config, layers, placement)
 
 
 def _converted(layer: Layer, convert: Callable[..., Weight]) -> Layer:

@@ -1,0 +1,25 @@
+"""Running a convolutional network over a long input in overlapping windows, with the same result."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+
+import torch
+from torch import Tensor
+
+
+def in_windows(
+    run: Callable[[Tensor], Tensor], pieces: Iterable[Tensor], size: int, context: int, rate: int
+) -> Iterator[Tensor]:
+    """run(cat(pieces)), piece by piece, from calls on at most `size` rows.
+
+    `run` gives `rate` rows for each row, and they depend on no row more than `context` away.
+    """
+    held, given = None, 0
+    for piece in pieces:
+        held = piece if held is None else torch.cat([held, piece])
+        while len(held) > size:
+            yield run(held[:size])[given * rate : (size - context) * rate]
+            held, given = held[size - 2 * context :], context
+    if held is not None:
+        yield run(held)[given * rate : len(held) * rate]

@@ -1,0 +1,57 @@
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from omnivoice_rt.runtime.engine.probe import Probe, relative_error
+from omnivoice_rt.runtime.model import processor
+from omnivoice_rt.runtime.model.model import Model
+from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
+
+MANY_SHAPES = """
+import psutil, torch
+from omnivoice_rt import Synthesizer
+from omnivoice_rt.kernels.linear import OneDnnWeight
+
+def resident_after(rows):
+    for count in rows:
+        weight.multiply(torch.ones(count, 1024))
+    return psutil.Process().memory_info().rss
+
+with Synthesizer("random-small", device="cpu"):
+    weight = OneDnnWeight(torch.ones(256, 1024))
+    before = resident_after(range(400, 300, -1))
+    print((resident_after(range(300, 20, -1)) - before) >> 20)
+"""
+
+
+@pytest.mark.parametrize(
+    ("bf16", "fbgemm", "precision"), [(True, True, "bf16"), (False, True, "fp16"), (False, False, "fp32")]
+)
+def test_the_default_precision_follows_the_processor(monkeypatch, bf16, fbgemm, precision):
+    monkeypatch.setattr(processor, "has_native_bf16", lambda: bf16)
+    monkeypatch.setattr(processor, "has_fbgemm", lambda: fbgemm)
+    assert Placement.choose("cpu").precision == precision
+    assert Placement.choose("cpu", "int8").dtype == (torch.bfloat16 if bf16 else torch.float32)
+
+
+@pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
+@pytest.mark.parametrize("outliers", [False, True])
+def test_fp16_weights_alone_are_closer_to_float32_than_a_gpus_default(outliers):
+    checkpoint, cpu = RandomCheckpoint("small", outliers=outliers), torch.device("cpu")
+    probe = Probe.random(checkpoint.backbone, frames=30, filled=0.3)
+    exact, weights_alone, all_operands = (
+        probe.log_probabilities(Model(checkpoint, placement))
+        for placement in (Placement(cpu, "fp32"), Placement(cpu, "fp16"), Placement(cpu, "fp16", pack=False))
+    )
+    assert 0 < relative_error(weights_alone, exact) < relative_error(all_operands, exact)
+
+
+@pytest.mark.skipif(not processor.onednn_takes(torch.float32), reason="needs an x86 processor")
+def test_new_lengths_do_not_add_to_memory():
+    environment = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}
+    grown_mib = subprocess.check_output([sys.executable, "-c", MANY_SHAPES], env=environment)
+    assert int(grown_mib) < 20
