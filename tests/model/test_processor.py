@@ -50,6 +50,16 @@ def test_fp16_weights_alone_are_closer_to_float32_than_a_gpus_default(outliers):
     assert 0 < relative_error(weights_alone, exact) < relative_error(all_operands, exact)
 
 
+@pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
+def test_any_number_of_threads_loads_the_same_model(monkeypatch):
+    checkpoint, results = RandomCheckpoint("small"), []
+    probe = Probe.random(checkpoint.backbone, frames=5, filled=0.3)
+    for threads in (1, 2, 3, 64):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        results.append(probe.log_probabilities(Model(checkpoint, Placement.choose("cpu", "fp16"))))
+    assert all(torch.equal(result, results[0]) for result in results)
+
+
 @pytest.mark.skipif(not processor.onednn_takes(torch.float32), reason="needs an x86 processor")
 def test_new_lengths_do_not_add_to_memory():
     environment = {name: value for name, value in os.environ.items() if "CACHE_CAPACITY" not in name}

@@ -44,7 +44,10 @@ def _decodes_in_pieces(placement: Placement, backend: str) -> bool:
 
 def codec_window(placement: Placement, backend: str) -> int:
     """The most frames to decode in one call."""
-    return MOST_ROWS if _decodes_in_pieces(placement, backend) else CODEC_WINDOWS[-1]
+    if _decodes_in_pieces(placement, backend):
+        return MOST_ROWS
+    # int8 on a CPU is chosen for its size, so it gives up a little speed for that.
+    return CODEC_WINDOWS[0 if placement.device.type == "cpu" and placement.precision == "int8" else -1]
 
 
 def memory_needed(checkpoint: Checkpoint, placement: Placement, rows: int, backend: str = "torch") -> float:
@@ -61,7 +64,7 @@ def memory_needed(checkpoint: Checkpoint, placement: Placement, rows: int, backe
     one_pass += 4 * min(rows, 1024) * config.codebooks * config.audio_vocab
     # In pieces, the decoder needs about the smallest window's room, and Winograd's weights are larger.
     in_pieces = _decodes_in_pieces(placement, backend)
-    frames, decoder_size = (CODEC_WINDOWS[0], 6) if in_pieces else (CODEC_WINDOWS[-1], size)
+    frames, decoder_size = (CODEC_WINDOWS[0], 6) if in_pieces else (codec_window(placement, backend), size)
     # The widest of the decoder's activations is its last; a skip, a sum and three operands are live.
     one_window = frames * codec.hop * (codec.decoder_width >> len(codec.strides)) * (8 + 3 * size)
     layer_size = 2 if backend == "torch" and placement.uses_fbgemm else size
