@@ -15,7 +15,11 @@ def form(kind, stored, usable):
 @pytest.mark.parametrize(
     ("kind", "stored"),
     [
-        form(OneDnnWeight, torch.float32, processor.onednn_takes(torch.float32)),
+        form(
+            OneDnnWeight,
+            torch.float32,
+            processor.onednn_takes(torch.float32) and not processor.mkl_beats_onednn(),
+        ),
         form(BlockedWeight, torch.float32, processor.mkl_beats_onednn()),
         form(FbgemmWeight, torch.float16, processor.has_fbgemm()),
     ],
@@ -31,12 +35,14 @@ def test_a_rows_product_is_the_same_to_the_bit_in_any_batch(kind, stored, output
         assert torch.equal(linear(x[5 : 5 + rows], weight), whole[5 : 5 + rows])
 
 
-@pytest.mark.skipif(not processor.onednn_takes(torch.bfloat16), reason="needs native bf16")
-def test_a_packed_bf16_product_is_off_only_by_its_last_rounding():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_onednns_product_sums_in_float32(dtype):
+    if not processor.onednn_takes(dtype):
+        pytest.skip("oneDNN has no fast product for this type here")
     torch.manual_seed(0)
-    x, matrix = torch.randn(131, 1024).bfloat16(), torch.randn(520, 1024).bfloat16()
-    actual = linear(x, Placement.choose("cpu", "bf16").weight(matrix))
-    assert torch.allclose(actual.double(), x.double() @ matrix.double().T, rtol=2**-8, atol=1e-3)
+    x, matrix = torch.randn(131, 1024).to(dtype), torch.randn(520, 1024).to(dtype)
+    actual, rounding = linear(x, OneDnnWeight(matrix)), torch.finfo(dtype).eps / 2
+    assert torch.allclose(actual.double(), x.double() @ matrix.double().T, rtol=rounding, atol=1e-3)
 
 
 @pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
