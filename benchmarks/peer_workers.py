@@ -11,9 +11,10 @@ from typing import Any
 
 import torch
 
-from omnivoice_rt.bench.machine import FLOAT_TYPES, peak_memory
+from omnivoice_rt.bench.machine import peak_memory
 from omnivoice_rt.bench.speed import speak
 from omnivoice_rt.bench.workloads import Line
+from omnivoice_rt.runtime.model.placement import DTYPES
 
 
 class Runtime:
@@ -53,7 +54,7 @@ class Reference(Runtime):
     def load(self, model: str) -> Any:
         from omnivoice import OmniVoice
 
-        return OmniVoice.from_pretrained(model, device_map=self.device, dtype=FLOAT_TYPES[self.precision])
+        return OmniVoice.from_pretrained(model, device_map=self.device, dtype=DTYPES[self.precision])
 
     def describe(self) -> dict[str, Any]:
         return {"precision": self.precision}

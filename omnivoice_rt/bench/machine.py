@@ -19,12 +19,11 @@ import torch
 
 from omnivoice_rt.bench.timing import Repeats
 from omnivoice_rt.kernels.linear import Weight, linear
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.placement import DTYPES, Placement
 
 GIB = 2**30
 PACKAGES = ("omnivoice-rt", "torch", "triton", "numpy", "onnxruntime", "onnxruntime-gpu", "tensorrt")
 CHECKOUT = Path(__file__).resolve().parents[2]
-FLOAT_TYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
 def describe_machine(device: str, packages: Iterable[str] = ()) -> dict[str, Any]:
@@ -86,7 +85,7 @@ def _products(left: torch.Tensor, weight: torch.Tensor, precision: str) -> list[
     if precision == "int8":
         left, weight = ((operand * 20).to(torch.int8) for operand in (left, weight))
         return [partial(torch._int_mm, left, weight.T)]
-    forms: list[Weight] = [weight.to(FLOAT_TYPES[precision])]
+    forms: list[Weight] = [weight.to(DTYPES[precision])]
     if left.is_cpu:  # A weight that is prepared once can be several times as fast.
         forms.append(Placement(left.device, precision).weight(weight))
     return [partial(linear, left.to(form.dtype), form) for form in forms]

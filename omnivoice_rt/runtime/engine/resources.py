@@ -67,9 +67,9 @@ def memory_needed(checkpoint: Checkpoint, placement: Placement, rows: int, backe
     frames, decoder_size = (CODEC_WINDOWS[0], 6) if in_pieces else (codec_window(placement, backend), size)
     # The widest of the decoder's activations is its last; a skip, a sum and three operands are live.
     one_window = frames * codec.hop * (codec.decoder_width >> len(codec.strides)) * (8 + 3 * size)
-    layer_size = 2 if backend == "torch" and placement.uses_fbgemm else size
-    if placement.precision == "int8":
-        layers, layer_size = round(1.05 * layers), 1  # The outlier channels add a twentieth.
+    float_size = 2 if backend == "torch" and placement.uses_fbgemm else size
+    # With int8, the outlier channels add a twentieth.
+    layer_size = 1.05 if placement.precision == "int8" else float_size
     weights = layer_size * layers + decoder_size * decoder + 4 * tables
     if backend == "torch":
         stores += size * limits.cache_rows * config.layers * 2 * config.kv_heads * config.head_dim

@@ -19,9 +19,9 @@ from omnivoice_rt.runtime.engine.transfer import stock_pinned_pool
 from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
 from omnivoice_rt.runtime.model.checkpoint import Checkpoint
+from omnivoice_rt.runtime.model.host_memory import bound_onednn_caches
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.processor import bound_onednn_caches
 
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.backends.bundle import Bundle

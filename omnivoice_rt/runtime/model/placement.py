@@ -15,7 +15,7 @@ from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, Weight
 from omnivoice_rt.kernels.tiles import TileTable, tiles_for
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
-from omnivoice_rt.runtime.model import processor
+from omnivoice_rt.runtime.model import host_memory, processor
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PRECISIONS = (*DTYPES, "int8")
@@ -68,7 +68,7 @@ class Placement:
     def return_free_memory(self) -> None:
         """Between phases whose tensors differ in size, since glibc keeps the holes that each leaves."""
         if self.tuned_for_cpu:
-            processor.trim_heap()
+            host_memory.trim_heap()
 
     def in_precision(self, precision: str) -> Placement:
         return replace(self, precision=precision)

@@ -1,10 +1,6 @@
-"""Which of PyTorch's libraries are fast on this CPU, and keeping their memory from growing."""
+"""Which of PyTorch's libraries are fast on this CPU."""
 
 from __future__ import annotations
-
-import ctypes
-import os
-import platform
 
 import torch
 
@@ -31,17 +27,3 @@ def mkl_beats_onednn() -> bool:
 
 def _vectors() -> str:
     return torch.backends.cpu.get_cpu_capability()
-
-
-def bound_onednn_caches() -> None:
-    """oneDNN and PyTorch each keep the code for 1,024 shapes, which reaches 450 MB as lengths vary.
-
-    A pass has five shapes. Both read their setting once, at oneDNN's first use in the process.
-    """
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, "64")
-
-
-def trim_heap() -> None:
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
