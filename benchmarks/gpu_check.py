@@ -28,7 +28,8 @@ LIMITS = {"tests": 180.0, "peers": 150.0, "bench": 180.0, "kernels": 90.0}
 SUMMARY_LINES = {"tests": 15, "peers": 25, "bench": 45, "kernels": 15}
 PYTEST_FLAGS = ("-q", "--tb=short", "--durations=5", "--continue-on-collection-errors")
 WRITE_CHECKPOINT = (
-    "import sys, pathlib; from omnivoice_rt.runtime.model.random_checkpoint import write_random_checkpoint; "
+    "import sys, pathlib; "
+    "from omnivoice_rt.runtime.checkpoints.random_checkpoint import write_random_checkpoint; "
     "write_random_checkpoint(pathlib.Path(sys.argv[1]), size=sys.argv[2])"
 )
 

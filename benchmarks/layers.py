@@ -9,9 +9,9 @@ from functools import cache, partial
 import torch
 
 from omnivoice_rt.kernels.attention import KeyValueCache, Packing, Span, attention, query_tiles
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import tile_capacity
 from omnivoice_rt.runtime.model.backbone import Backbone
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 
 
 def full_size_backbone(placement, layers):

@@ -34,9 +34,9 @@ from omnivoice_rt.bench.speed import shortened
 from omnivoice_rt.bench.suite import CLOCK
 from omnivoice_rt.bench.timing import spread
 from omnivoice_rt.bench.workloads import WORKLOADS, Line, Script, Workload, on_disk
+from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_MODEL, locate
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import OmniVoiceError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
-from omnivoice_rt.runtime.model.hub import DEFAULT_MODEL, locate
 from omnivoice_rt.runtime.options import OPTIONS
 
 PEERS = {

@@ -76,7 +76,7 @@ def main() -> None:
     if arguments.tokenizer:
         prompter = Prompter(Tokenizer.from_file(arguments.tokenizer))
     else:
-        from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
+        from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 
         prompter = Prompter(open_checkpoint("random-small").tokenizer())
 

@@ -224,7 +224,7 @@ def prove(
 
 
 def main() -> None:
-    from omnivoice_rt.runtime.model.random_checkpoint import write_random_checkpoint
+    from omnivoice_rt.runtime.checkpoints.random_checkpoint import write_random_checkpoint
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--requests", type=int, default=50, help="for each replica, door and stage")

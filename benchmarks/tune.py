@@ -22,11 +22,11 @@ import torch
 from benchmarks.layers import backbone_call, full_size_backbone, microseconds
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile, TileTable, tiles_for
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import BUCKETS
 from omnivoice_rt.runtime.engine.probe import relative_error
 from omnivoice_rt.runtime.model.decoder import Decoder
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 
 LAYERS = 6
 # A tile already chosen for a smaller bucket wins within this margin: each further one slows start-up.

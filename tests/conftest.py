@@ -11,7 +11,7 @@ if not torch.cuda.is_available():
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
-from omnivoice_rt.runtime.model.random_checkpoint import write_random_checkpoint
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import write_random_checkpoint
 
 
 def pytest_runtest_setup(item):

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 import torch
 
+from omnivoice_rt.runtime.backends.choosing import open_runner
 from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.engine.job import Job
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.readout import Readout
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
 from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.startup import open_runner
 from omnivoice_rt.runtime.engine.tables import Batch
 from omnivoice_rt.runtime.options import Options
 

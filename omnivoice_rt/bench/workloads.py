@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RANDOM_MODELS, write_random_checkpoint
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.model.random_checkpoint import RANDOM_MODELS, write_random_checkpoint
 from omnivoice_rt.runtime.options import OPTIONS, Options
 from omnivoice_rt.runtime.text.length import estimate_frames
 from omnivoice_rt.runtime.text.plan import Pace, plan_text
@@ -19,7 +19,7 @@ from omnivoice_rt.runtime.text.prompt import Prompter
 from omnivoice_rt.runtime.voices.voice import Voice
 
 if TYPE_CHECKING:
-    from omnivoice_rt.runtime.model.checkpoint import Checkpoint
+    from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
 PASSAGE = (
     "we took the early train to the coast and spent the whole morning on the old harbour wall where "

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from omnivoice_rt.runtime.model.checkpoint import MANIFEST
+    from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST
 
     given = {name: value for name in _EXPORT_FLAGS if (value := getattr(args, name))}
     if args.tensorrt:
@@ -60,8 +60,8 @@ def run(args: argparse.Namespace) -> None:
 def _build_engines(args: argparse.Namespace) -> None:
     import torch
 
-    from omnivoice_rt.runtime.backends.bundle import Bundle
     from omnivoice_rt.runtime.backends.tensorrt_engines import EngineFiles, profiles
+    from omnivoice_rt.runtime.checkpoints.bundle import Bundle
     from omnivoice_rt.runtime.engine.resources import limits_for
     from omnivoice_rt.runtime.model.placement import Placement
 

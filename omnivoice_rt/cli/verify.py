@@ -13,7 +13,7 @@ from omnivoice_rt.runtime.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.backends.comparison import Agreement, Case
-    from omnivoice_rt.runtime.model.checkpoint import Checkpoint
+    from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,10 +25,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from omnivoice_rt.runtime.backends.choosing import choose_backend, open_runner
     from omnivoice_rt.runtime.backends.comparison import LIMITS, compare
+    from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
     from omnivoice_rt.runtime.engine.resources import limits_for, use_available_cores
-    from omnivoice_rt.runtime.engine.startup import choose_backend, open_runner
-    from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 
     checkpoint = open_checkpoint(args.model, None if args.against else args.lora)
     backend, placement = choose_backend(checkpoint, args.device, args.backend, args.precision)
@@ -50,9 +50,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _expected(checkpoint: Checkpoint, reference: Checkpoint) -> list[Case]:
-    from omnivoice_rt.runtime.backends.bundle import Bundle
     from omnivoice_rt.runtime.backends.comparison import exact_cases, read_cases
-    from omnivoice_rt.runtime.backends.manifest import PROBES
+    from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+    from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 
     if (reference.backbone, reference.codec) != (checkpoint.backbone, checkpoint.codec):
         raise InvalidRequest("against", f"{reference.name} has other sizes than {checkpoint.name}")

@@ -59,7 +59,7 @@ def _make_voice(args: argparse.Namespace) -> Voice:
     if args.text is not None and args.instruct is None:
         raise InvalidRequest("text", "is for a designed voice; a recording's words are its --transcript")
     if recording := speaker.read_audio_flag(args):
-        from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
+        from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
         from omnivoice_rt.runtime.voices.cloning import Cloner
 
         return speaker.clone_with(Cloner(open_checkpoint(args.model), args.device).clone, recording, args)

@@ -17,14 +17,15 @@ from safetensors.torch import save_file
 
 from omnivoice_rt.export.graphs import OPSETS, Signature, export_backbone, export_decoder
 from omnivoice_rt.runtime.atomic import DRAFT_SUFFIX, sync_folder
-from omnivoice_rt.runtime.backends import manifest as layout
-from omnivoice_rt.runtime.backends.bundle import table_shapes
 from omnivoice_rt.runtime.backends.comparison import exact_cases, save_cases
-from omnivoice_rt.runtime.backends.manifest import Manifest, Source, graph_files
+from omnivoice_rt.runtime.checkpoints import manifest as layout
+from omnivoice_rt.runtime.checkpoints.bundle import table_shapes
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint
+from omnivoice_rt.runtime.checkpoints.manifest import Manifest, Source, graph_files
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.resources import use_available_cores
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
 from omnivoice_rt.runtime.hashing import file_hash
-from omnivoice_rt.runtime.model.checkpoint import MANIFEST, Checkpoint, open_checkpoint
 
 logger = logging.getLogger(__name__)
 

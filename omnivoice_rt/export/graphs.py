@@ -18,8 +18,8 @@ from omnivoice_rt.export.operators import (
     fused_norm,
 )
 from omnivoice_rt.kernels.qk_norm_rope import Rotation
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.decoder import Decoder
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.model.quantization import quantized_backbone

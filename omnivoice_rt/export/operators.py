@@ -10,9 +10,9 @@ import torch
 from onnxscript import opset23
 from torch import Tensor
 
-from omnivoice_rt.kernels.int8 import Int8Weight, Quantized
+from omnivoice_rt.kernels.cpu.int8 import Int8Weight, Quantized
 from omnivoice_rt.kernels.qk_norm_rope import Rotation
-from omnivoice_rt.runtime.model.config import BackboneConfig
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 
 # Finite, so that a sequence that is all padding stays finite too, and within the range of fp16.
 _MASKED = -30_000.0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.filters import Filters
+from omnivoice_rt.kernels.cpu.filters import Filters
 from omnivoice_rt.kernels.launch import (
     admit_next_kernel,
     await_inputs,

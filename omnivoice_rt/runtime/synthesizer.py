@@ -13,9 +13,9 @@ from typing import Any
 
 from omnivoice_rt.runtime.audio.finishing import gain_for
 from omnivoice_rt.runtime.audio.recording import Recording
-from omnivoice_rt.runtime.engine.startup import start_engine
+from omnivoice_rt.runtime.backends.choosing import start_engine
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 from omnivoice_rt.runtime.rendering.bulk import Planned, render_in_order
 from omnivoice_rt.runtime.rendering.channel import Channel
 from omnivoice_rt.runtime.rendering.request import Loaded, Request

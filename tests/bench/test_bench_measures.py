@@ -9,7 +9,7 @@ from omnivoice_rt.bench.machine import find_commit
 from omnivoice_rt.bench.speed import measure_speed
 from omnivoice_rt.bench.timing import Repeats, spread
 from omnivoice_rt.bench.workloads import WORKLOADS, Script
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.prompt import Prompter
 

@@ -9,7 +9,7 @@ import pytest
 
 from benchmarks import peers
 from omnivoice_rt.bench.workloads import WORKLOADS, Line, Script
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,15 +7,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile
+from omnivoice_rt.runtime.backends.choosing import open_runner
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.probe import calibrate_and_check
-from omnivoice_rt.runtime.engine.startup import open_runner
 from omnivoice_rt.runtime.engine.tables import Batch, PassShape
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model import backbone
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 from tests.jobs import make_job, play
 
 pytestmark = [

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.job import Job
 from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.options import Options
 from tests.jobs import make_job, render, running

@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from omnivoice_rt.runtime.model import random_checkpoint
+from omnivoice_rt.runtime.checkpoints import random_checkpoint
 
 
 class Exports:

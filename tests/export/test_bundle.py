@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from omnivoice_rt.cli.main import main
 from omnivoice_rt.runtime.backends.gathering import Gathered, halved_to_fit
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model.checkpoint import MANIFEST, open_checkpoint
 
 
 def test_the_manifest_names_the_source_and_no_file_holds_a_local_path(exports, bundle, pytestconfig):

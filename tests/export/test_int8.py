@@ -3,12 +3,12 @@ import pytest
 import torch
 
 from omnivoice_rt import Synthesizer
-from omnivoice_rt.kernels import int8
-from omnivoice_rt.kernels.int8 import Int8Weight, OneDnnInt8Weight, quantize
+from omnivoice_rt.kernels.cpu import int8
+from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight, quantize
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.probe import Probe, relative_error
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 from tests.jobs import make_job, render
 
 CPU = torch.device("cpu")
@@ -132,7 +132,7 @@ def test_the_rest_takes_bf16_where_that_is_native(monkeypatch):
     checkpoint = RandomCheckpoint("small", outliers=True)
     probe = Probe.random(checkpoint.backbone, 20, 0.3)
     exact = probe.log_probabilities(Model(checkpoint, Placement(CPU, "fp32")))
-    monkeypatch.setattr("omnivoice_rt.runtime.model.processor.has_native_bf16", lambda: True)
+    monkeypatch.setattr("omnivoice_rt.kernels.cpu.processor.has_native_bf16", lambda: True)
     placement = Placement(CPU, "int8", pack=False)
     assert placement.dtype == torch.bfloat16
     assert relative_error(probe.log_probabilities(Model(checkpoint, placement)), exact) < 0.15

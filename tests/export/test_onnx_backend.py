@@ -4,9 +4,9 @@ import torch
 
 from omnivoice_rt import InvalidRequest, Synthesizer
 from omnivoice_rt.runtime.backends.comparison import compare, read_cases
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.resources import memory_needed
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
 from tests.jobs import make_job, render
@@ -137,7 +137,7 @@ def test_a_memory_limit_shortens_the_longest_segment(exports, bundle, onnx, back
 def test_the_int8_graph_is_the_runtimes_own_approximation(exports, monkeypatch):
     from omnivoice_rt.runtime.backends.onnx_runtime import OnnxNetworks
 
-    monkeypatch.setattr("omnivoice_rt.runtime.model.processor.has_native_bf16", lambda: False)
+    monkeypatch.setattr("omnivoice_rt.kernels.cpu.processor.has_native_bf16", lambda: False)
     bundle, plain = (
         open_checkpoint(exports.bundle("int8", "fused")),
         Placement(torch.device("cpu"), "int8", pack=False),

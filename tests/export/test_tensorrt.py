@@ -12,12 +12,12 @@ from omnivoice_rt.cli.main import main
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile
 from omnivoice_rt.runtime.backends import tensorrt_engines, tensorrt_networks
+from omnivoice_rt.runtime.backends.choosing import open_runner
 from omnivoice_rt.runtime.backends.gathering import Gathered
 from omnivoice_rt.runtime.backends.tensorrt_engines import EngineFiles, profiles
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.startup import open_runner
 from omnivoice_rt.runtime.errors import EngineError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 from omnivoice_rt.runtime.model.placement import Placement
 from tests.jobs import make_job, play
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint, write_random_checkpoint
 from omnivoice_rt.runtime.engine.probe import Probe, calibrate_and_check
 from omnivoice_rt.runtime.errors import EngineError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint, write_random_checkpoint
 from tests.jobs import make_job, render, running
 from tests.plain import reference_log_probabilities
 

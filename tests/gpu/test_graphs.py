@@ -6,16 +6,16 @@ import pytest
 import torch
 
 from omnivoice_rt.kernels.launch import use_triton
+from omnivoice_rt.runtime.backends.choosing import open_runner
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import BUCKETS
 from omnivoice_rt.runtime.engine.probe import relative_error
 from omnivoice_rt.runtime.engine.readout import Readout
 from omnivoice_rt.runtime.engine.runners import BucketRunner
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
 from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.startup import open_runner
 from omnivoice_rt.runtime.engine.tables import Batch
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 from tests.jobs import FULL, make_job, play
 from tests.plain import snr
 

@@ -14,12 +14,12 @@ from triton.backends.compiler import GPUTarget
 
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.tiles import tiles_for
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.runners import BucketRunner
 from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import DTYPES, Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 
 
 def pretend(sm):

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from omnivoice_rt.kernels.filters import prepared_filters
+from omnivoice_rt.kernels.cpu.filters import prepared_filters
 from omnivoice_rt.kernels.snake import snake
 from tests.plain import snr
 

@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from omnivoice_rt.kernels.cpu import processor
 from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, linear
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model import processor
 from omnivoice_rt.runtime.model.placement import Placement
 
 

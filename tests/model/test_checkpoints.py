@@ -7,14 +7,14 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_CODEC, DEFAULT_MODEL, DEFAULT_REVISION
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
+from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
 from omnivoice_rt.runtime.engine.probe import Probe
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model.checkpoint import open_checkpoint
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.model.hub import DEFAULT_CODEC, DEFAULT_MODEL, DEFAULT_REVISION
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.shapes import backbone_shapes, decoder_shapes
 from tests.plain import reference_log_probabilities
 
 UP = "llm.layers.1.mlp.up_proj.weight"

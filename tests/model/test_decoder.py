@@ -3,9 +3,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.model import decoder
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.model.windows import in_windows
 from tests.plain import snr
 

@@ -5,11 +5,11 @@ import sys
 import pytest
 import torch
 
+from omnivoice_rt.kernels.cpu import processor
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.probe import Probe, relative_error
-from omnivoice_rt.runtime.model import processor
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.random_checkpoint import RandomCheckpoint
 
 MANY_SHAPES = """
 import psutil, torch

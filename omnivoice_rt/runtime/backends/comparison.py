@@ -12,10 +12,10 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor
 
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+from omnivoice_rt.runtime.checkpoints.files import TensorFiles
 from omnivoice_rt.runtime.engine.job import Job
 from omnivoice_rt.runtime.engine.probe import Probe, relative_error
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
-from omnivoice_rt.runtime.model.files import TensorFiles
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement, strict_float32
 from omnivoice_rt.runtime.options import Options

@@ -11,9 +11,9 @@ import onnxruntime as ort
 import torch
 from torch import Tensor
 
-from omnivoice_rt.runtime.backends.bundle import Bundle
 from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks
-from omnivoice_rt.runtime.backends.manifest import graph_files
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.errors import EngineError
 
 # Padded query-key pairs for each real row. At full size, that row's products cost as much as 1,900 pairs.

@@ -8,11 +8,11 @@ from dataclasses import replace
 import torch
 
 from omnivoice_rt.kernels.launch import use_triton
-from omnivoice_rt.runtime.backends.bundle import Bundle
 from omnivoice_rt.runtime.backends.comparison import LIMITS, Agreement, Case, compare, read_cases
 from omnivoice_rt.runtime.backends.gathering import GraphNetworks
-from omnivoice_rt.runtime.backends.manifest import PROBES
 from omnivoice_rt.runtime.backends.tensorrt_engines import check_precision
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.probe import Probe, relative_error
 from omnivoice_rt.runtime.engine.runners import ExactRunner, Runner

@@ -17,9 +17,9 @@ import torch
 from tqdm import tqdm
 
 from omnivoice_rt.runtime.atomic import atomic_file
-from omnivoice_rt.runtime.backends.bundle import Bundle
 from omnivoice_rt.runtime.backends.gathering import Gathered
-from omnivoice_rt.runtime.backends.manifest import graph_files
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
 

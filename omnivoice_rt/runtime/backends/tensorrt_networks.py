@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import Packing
-from omnivoice_rt.runtime.backends.bundle import Bundle
 from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks, halved_to_fit
 from omnivoice_rt.runtime.backends.tensorrt_engines import (
     EngineFiles,
@@ -20,6 +19,7 @@ from omnivoice_rt.runtime.backends.tensorrt_engines import (
     library,
     profiles,
 )
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, Limits
 from omnivoice_rt.runtime.engine.runners import BucketRunner
 from omnivoice_rt.runtime.engine.segment import Segment

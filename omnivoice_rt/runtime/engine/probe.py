@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from omnivoice_rt.kernels.launch import use_triton
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 from omnivoice_rt.runtime.engine.job import Job
 from omnivoice_rt.runtime.engine.limits import BUCKETS, Limits
 from omnivoice_rt.runtime.engine.segment import Segment
 from omnivoice_rt.runtime.engine.tables import Batch, PassTables
 from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.errors import EngineError
-from omnivoice_rt.runtime.model.config import BackboneConfig
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.options import Options
 

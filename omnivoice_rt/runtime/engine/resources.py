@@ -10,11 +10,11 @@ from pathlib import Path
 
 import torch
 
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
 from omnivoice_rt.runtime.engine.limits import BUCKETS, CODEC_WINDOWS, MOST_ROWS, Limits
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.shapes import backbone_shapes, decoder_shapes
 
 _GIB = 1 << 30
 # A CPU's products are at their peak well before this, so a larger pass would only keep newcomers waiting.

@@ -14,7 +14,7 @@ from omnivoice_rt.kernels.linear import Weight
 from omnivoice_rt.kernels.qk_norm_rope import Rotation, qk_norm_rope
 from omnivoice_rt.kernels.residual_norm import add_product, open_residual
 from omnivoice_rt.kernels.swiglu import swiglu
-from omnivoice_rt.runtime.model.config import BackboneConfig
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 from omnivoice_rt.runtime.model.placement import Placement
 
 Attend = Callable[[Tensor, int], Tensor]

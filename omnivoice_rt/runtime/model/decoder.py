@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
-from omnivoice_rt.runtime.model.config import CodecConfig
+from omnivoice_rt.runtime.checkpoints.config import CodecConfig
+from omnivoice_rt.runtime.checkpoints.shapes import DILATIONS
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.shapes import DILATIONS
 from omnivoice_rt.runtime.model.windows import in_windows
 
 # No sample depends on a frame further away than this, so windows with this overlap decode exactly.

@@ -12,7 +12,7 @@ from omnivoice_rt.kernels.guided_state import guided_state
 from omnivoice_rt.kernels.product import product
 from omnivoice_rt.kernels.select_cells import select_cells
 from omnivoice_rt.kernels.targets import Targets
-from omnivoice_rt.runtime.model.config import BackboneConfig
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 from omnivoice_rt.runtime.model.placement import Placement
 
 # Targets scored at a time. Their logits are 32 MiB, or for the twins, which make three copies, 8 MiB.

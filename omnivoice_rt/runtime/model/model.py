@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.decoder import latent_table
 from omnivoice_rt.runtime.model.head import Head
 from omnivoice_rt.runtime.model.networks import Networks, TorchNetworks

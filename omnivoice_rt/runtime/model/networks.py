@@ -8,8 +8,8 @@ from typing import Protocol
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import Packing, attention
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.decoder import Decoder
 from omnivoice_rt.runtime.model.placement import Placement
 

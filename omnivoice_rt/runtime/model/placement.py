@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.filters import Filters, prepared_filters
+from omnivoice_rt.kernels.cpu import host_memory, processor
+from omnivoice_rt.kernels.cpu.filters import Filters, prepared_filters
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, Weight
 from omnivoice_rt.kernels.tiles import TileTable, tiles_for
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
-from omnivoice_rt.runtime.model import host_memory, processor
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 PRECISIONS = (*DTYPES, "int8")

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import KeyValueCache, Packing, Span, attention
-from omnivoice_rt.kernels.int8 import Int8Weight, OneDnnInt8Weight, Quantized, quantize
+from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight, Quantized, quantize
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.linear import Weight, linear
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone, Layer, load_layers
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.placement import Placement
 
 _PART_ROWS = 24

@@ -16,8 +16,8 @@ from omnivoice_rt.runtime.text.plan import Pace, PlannedSegment, StreamPlanner, 
 from omnivoice_rt.runtime.voices.voice import Voice
 
 if TYPE_CHECKING:
+    from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
     from omnivoice_rt.runtime.engine.engine import Engine
-    from omnivoice_rt.runtime.model.checkpoint import Checkpoint
     from omnivoice_rt.runtime.text.prompt import Prompter
 
 CONTROL_ROWS = 32

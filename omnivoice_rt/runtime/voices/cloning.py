@@ -21,7 +21,7 @@ from omnivoice_rt.runtime.voices.transcription import DEFAULT_ASR_MODEL, WHISPER
 from omnivoice_rt.runtime.voices.voice import MODEL_RMS, Voice, gain_of_recording
 
 if TYPE_CHECKING:
-    from omnivoice_rt.runtime.model.checkpoint import Checkpoint
+    from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
 MIN_CLIP_SECONDS, MAX_CLIP_SECONDS = 1, 30
 # With no transcript to stay true to, a longer clip is cut at a pause.

@@ -13,12 +13,12 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor
 
-from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.model.files import TensorFiles, read_json
-from omnivoice_rt.runtime.model.hub import DEFAULT_CODEC, locate
-from omnivoice_rt.runtime.model.lora import MergedWeights
-from omnivoice_rt.runtime.model.shapes import backbone_shapes, decoder_shapes
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
+from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_CODEC, locate
+from omnivoice_rt.runtime.checkpoints.lora import MergedWeights
+from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
+from omnivoice_rt.runtime.errors import CheckpointError
 
 MANIFEST = "omnivoice-rt.json"
 """The file that makes a folder a bundle."""
@@ -127,20 +127,3 @@ def read_higgs(folder: Path) -> Any:
             f"{folder / 'model.safetensors'}: {absent[0]} is missing or has the wrong shape"
         )
     return model.eval()
-
-
-def open_checkpoint(model: str | Path, lora: str | Path | None = None) -> Checkpoint:
-    """`model` is a hub id, a folder, a bundle, `random` (full size) or `random-small`."""
-    from omnivoice_rt.runtime.model.random_checkpoint import RANDOM_MODELS, RandomCheckpoint
-
-    if model in RANDOM_MODELS:
-        if lora is not None:
-            raise InvalidRequest("lora", "an adapter needs the checkpoint that it was trained on")
-        return RandomCheckpoint(RANDOM_MODELS[str(model)])
-    if ((folder := locate(model)) / MANIFEST).exists():
-        from omnivoice_rt.runtime.backends.bundle import Bundle
-
-        if lora is not None:
-            raise InvalidRequest("lora", "a bundle's weights are fixed; give the adapter to export instead")
-        return Bundle(str(model), folder)
-    return FolderCheckpoint(str(model), folder, None if lora is None else locate(lora))

@@ -8,13 +8,13 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from omnivoice_rt.runtime.backends.manifest import ENCODER, TABLES, TOKENIZER, Manifest
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint, read_higgs, read_tokenizer
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
+from omnivoice_rt.runtime.checkpoints.manifest import ENCODER, TABLES, TOKENIZER, Manifest
+from omnivoice_rt.runtime.checkpoints.shapes import Shapes, backbone_shapes, decoder_shapes
 from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.hashing import file_hash
-from omnivoice_rt.runtime.model.checkpoint import MANIFEST, Checkpoint, read_higgs, read_tokenizer
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.model.files import TensorFiles, read_json
-from omnivoice_rt.runtime.model.shapes import Shapes, backbone_shapes, decoder_shapes
 
 
 def table_shapes(backbone: BackboneConfig, codec: CodecConfig) -> Shapes:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 
 Shapes = dict[str, tuple[int, ...]]
 

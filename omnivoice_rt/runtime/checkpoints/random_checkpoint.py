@@ -14,10 +14,10 @@ import torch
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from torch import Tensor
 
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.model.random_weights import RandomWeights
-from omnivoice_rt.runtime.model.shapes import backbone_shapes, decoder_shapes
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.random_weights import RandomWeights
+from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
 
 RANDOM_MODELS = {"random": "full", "random-small": "small"}
 _STRIDES = [8, 5, 4, 2, 3]

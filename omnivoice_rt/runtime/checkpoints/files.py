@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
+from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model.shapes import Shapes
 
 T = TypeVar("T")
 _FLOATS = ("F64", "F32", "F16", "BF16")

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from omnivoice_rt.runtime.model.shapes import Shapes
+from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 
 _POOL = 1 << 22
 OUTLIER_CHANNELS = [3, 17]

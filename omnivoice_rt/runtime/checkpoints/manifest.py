@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from omnivoice_rt.runtime.model.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 
 VERSION = 1
 PRECISIONS = ("fp32", "fp16", "int8")

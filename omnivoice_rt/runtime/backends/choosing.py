@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, cast
 
 import torch
 
+from omnivoice_rt.kernels.cpu.host_memory import bound_onednn_caches
 from omnivoice_rt.kernels.launch import use_triton
+from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.probe import calibrate_and_check
@@ -18,13 +20,11 @@ from omnivoice_rt.runtime.engine.runners import BucketRunner, ExactRunner, Runne
 from omnivoice_rt.runtime.engine.transfer import stock_pinned_pool
 from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
-from omnivoice_rt.runtime.model.checkpoint import Checkpoint
-from omnivoice_rt.runtime.model.host_memory import bound_onednn_caches
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
 
 if TYPE_CHECKING:
-    from omnivoice_rt.runtime.backends.bundle import Bundle
+    from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 
 BACKENDS = ("auto", "torch", "onnx", "tensorrt")
 

@@ -10,9 +10,9 @@ from typing import Any
 
 from torch import Tensor
 
+from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
+from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model.files import TensorFiles, read_json
-from omnivoice_rt.runtime.model.shapes import Shapes
 
 _KEY = re.compile(
     r"base_model\.model\.(?P<module>.+?)\.(?P<part>lora_[AB]\.weight|lora_embedding_[AB]|lora_magnitude_vector"

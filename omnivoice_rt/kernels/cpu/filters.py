@@ -8,7 +8,7 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.winograd import TAPS, WinogradFilters
+from omnivoice_rt.kernels.cpu.winograd import TAPS, WinogradFilters
 
 
 class TapFilters:

@@ -1,0 +1,1 @@
+"""What makes the plain PyTorch ops fast on a CPU."""
