@@ -7,7 +7,7 @@ import contextlib
 import functools
 import logging
 import math
-from collections.abc import AsyncIterable, Generator, Iterable, Mapping
+from collections.abc import AsyncIterable, Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,7 @@ from omnivoice_rt.runtime.rendering.bulk import Planned, render_in_order
 from omnivoice_rt.runtime.rendering.channel import Channel
 from omnivoice_rt.runtime.rendering.request import Loaded, Request
 from omnivoice_rt.runtime.rendering.stream import Stream, TextSource
+from omnivoice_rt.runtime.rendering.utterance import Cache
 from omnivoice_rt.runtime.speech import Speech
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.text.prompt import Prompter
@@ -88,7 +89,7 @@ class Synthesizer:
         segments = request.plan(text or design_sentence(request.language, instruct), live=False)
         if len(segments) > 1 or (text and segments[0].frames < MIN_SAMPLE_FRAMES):
             raise InvalidRequest("text", "must be a sentence or two that take 3 to 10 s to say")
-        speech = Stream(Channel(request, segments, live=False)).collect()
+        speech = self.render(request, segments, live=False).collect()
         codes, gain = speech.segments[0].codes, gain_for(speech.audio)
         return Voice(codes, segments[0].text, gain, self.checkpoint.codec_id, instruct)
 
@@ -152,6 +153,12 @@ class Synthesizer:
         """Check a voice and options, for code that drives `runtime.rendering` itself."""
         return Request(Loaded(self.checkpoint, self._prompter, self.engine), voice, options)
 
+    def render(
+        self, request: Request, segments: Sequence[PlannedSegment], *, live: bool, cache: Cache | None = None
+    ) -> Stream:
+        """The audio of segments that `request` has planned."""
+        return Stream(Channel(request, segments, live=live, cache=cache))
+
     def close(self) -> None:
         self.engine.close()
         self._cloner = Cloner(self.checkpoint, "cpu")  # The old one may hold models on the device.
@@ -164,7 +171,7 @@ class Synthesizer:
 
     def _whole(self, text: str, voice: Voice | None, options: Mapping[str, Any], *, live: bool) -> Stream:
         request = self.request(voice, options)
-        return Stream(Channel(request, request.plan(text, live=live), live=live))
+        return self.render(request, request.plan(text, live=live), live=live)
 
     def _open(
         self, voice: Voice | None, options: Mapping[str, Any], live: bool, idle_flush: float | None

@@ -18,8 +18,6 @@ from omnivoice_rt.runtime.audio.encoding import audio_file
 from omnivoice_rt.runtime.engine.job import Job, Rendered
 from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
 from omnivoice_rt.runtime.longform.subtitles import subtitle_file
-from omnivoice_rt.runtime.rendering.channel import Channel
-from omnivoice_rt.runtime.rendering.stream import Stream
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.voice import Voice
 
@@ -120,7 +118,7 @@ def write_book(
         encoder = stack.enter_context(audio_file(output, tts.sample_rate, sample_rate))
         total = sum(segment.frames for segment in segments) / frame_rate
         bar = stack.enter_context(tqdm(total=total, bar_format=PROGRESS_BAR, disable=None, leave=False))
-        for chunk in stack.enter_context(Stream(Channel(request, segments, live=False, cache=cache))):
+        for chunk in stack.enter_context(tts.render(request, segments, live=False, cache=cache)):
             encoder.encode(chunk.audio)
             samples += len(chunk.audio)
             if add_cue:
