@@ -1,11 +1,14 @@
 import contextlib
+import os
 import signal
 import subprocess
 import sys
 import wave
+from concurrent.futures import wait
 
 import numpy as np
 import pytest
+import torch
 
 from omnivoice_rt.cli import flags
 from omnivoice_rt.cli.main import main
@@ -13,8 +16,12 @@ from omnivoice_rt.cli.main import main
 # Runs the command, and dies as it is about to record its n-th segment or row.
 KILLED = """
 import itertools, os, signal, sys
+from concurrent.futures import wait
 from omnivoice_rt.cli.main import main
+from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.longform.journal import Journal
+submit = Engine.submit
+Engine.submit = lambda self, job: wait([submit(self, job)]).done.pop()
 put, count = Journal.put, itertools.count(1)
 def put_or_die(self, key, value):
     if key not in ("seed", "sample", "texts") and next(count) == int(sys.argv[1]):
@@ -27,8 +34,13 @@ main(sys.argv[2:])
 
 @pytest.fixture
 def command(tts, tmp_path, monkeypatch):
-    """Runs a command in `tmp_path`, on the session's synthesizer, and gives its exit status."""
+    """Runs a command in `tmp_path`, on the session's synthesizer, and gives its exit status.
+
+    Jobs run one at a time. Which of them share a pass depends on timing, and changes their rounding.
+    """
     pytest.importorskip("av")
+    submit = tts.engine.submit
+    monkeypatch.setattr(tts.engine, "submit", lambda job: wait([submit(job)]).done.pop())
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("OMNIVOICE_VOICES", str(tmp_path / "voices"))
     monkeypatch.setattr(flags, "open_synthesizer", lambda args: contextlib.nullcontext(tts))
@@ -36,7 +48,7 @@ def command(tts, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def jobs(tts, monkeypatch):
+def jobs(command, tts, monkeypatch):
     """The jobs that reach the engine."""
     seen, submit = [], tts.engine.submit
     monkeypatch.setattr(tts.engine, "submit", lambda job: seen.append(job) or submit(job))
@@ -50,7 +62,11 @@ def killed(small_checkpoint, pytestconfig):
 
     def run(at, *words):
         words = [at, *words, "--model", small_checkpoint, "--device", "cpu", "--precision", "fp32"]
-        process = subprocess.run([sys.executable, "-c", KILLED, *map(str, words)], cwd=pytestconfig.rootpath)
+        process = subprocess.run(
+            [sys.executable, "-c", KILLED, *map(str, words)],
+            cwd=pytestconfig.rootpath,
+            env={**os.environ, "OMP_NUM_THREADS": str(torch.get_num_threads())},
+        )
         assert process.returncode == -signal.SIGKILL
 
     return run

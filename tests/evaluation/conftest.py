@@ -2,9 +2,9 @@ import json
 import shutil
 import subprocess
 
+import numpy as np
 import pytest
 import torch
-from torch.nn.functional import mse_loss, normalize
 
 from omnivoice_rt.cli import eval as eval_command
 from omnivoice_rt.cli.main import main
@@ -14,6 +14,7 @@ from omnivoice_rt.runtime.voices.cloning import resample
 from omnivoice_rt.runtime.voices.transcription import Whisper
 
 WHISPER = "openai/whisper-tiny"
+BANDS = 32
 TRAINING_TEXT = (
     "Pack my box with five dozen jugs, and then we shall go over the hill to visit a quiet village. "
     "Nobody knew why the old judge had chosen such a strange yellow house. She thought about it often, "
@@ -44,37 +45,58 @@ def whisper():
         pytest.skip(f"needs {WHISPER}: {error}")
 
 
+def measure_spectrum(model):
+    """Band-pass filters, rectified and averaged. Every later layer hands its input on."""
+    for name, values in model.named_parameters():
+        values.fill_(name.endswith(("norm.weight", "original1", "weight_v")))
+    filters, average = (layer.conv.weight for layer in model.wavlm.feature_extractor.conv_layers)
+    phases = 2 * np.pi * np.geomspace(70, 1000, BANDS)[:, None, None] * np.arange(400) / 16_000
+    filters.copy_(torch.from_numpy(np.sin(phases) * np.hanning(400)))
+    average.copy_(torch.eye(BANDS)[:, :, None] / 32)
+    for layer in (model.wavlm.feature_projection.projection, model.projector, model.tdnn[0].kernel):
+        layer.weight.copy_(torch.eye(BANDS))
+
+
 @pytest.fixture(scope="session")
 def speaker_model(espeak, tmp_path_factory):
-    """A very small WavLM x-vector model, taught three of espeak-ng's voices on a few sentences."""
+    """A very small WavLM x-vector model that tells three of espeak-ng's voices apart.
+
+    Gradient descent would grow each processor's rounding into another model. So the layers are set to
+    measure a spectrum, and the last one is solved for by ridge regression, which has one answer.
+    """
     transformers = pytest.importorskip("transformers")
     folder, voices = tmp_path_factory.mktemp("speakers"), ("en-us", "en-us+f4", "en-us+whisper")
     clips = [
         torch.from_numpy(resample(*read_recording(espeak(TRAINING_TEXT, folder / "a.wav", voice)), 16_000))
         for voice in voices
     ]
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
     config = transformers.WavLMConfig(
-        **sizes,
-        conv_dim=(16, 16),
-        conv_kernel=(200, 8),
-        conv_stride=(40, 8),
-        tdnn_dim=(16,) * 5,
-        xvector_output_dim=16,
+        hidden_size=BANDS,
+        intermediate_size=BANDS,
+        num_hidden_layers=1,
+        num_attention_heads=1,
+        feat_extract_norm="layer",
+        conv_dim=(BANDS, BANDS),
+        conv_kernel=(400, 32),
+        conv_stride=(10, 32),
+        tdnn_dim=(BANDS,),
+        tdnn_kernel=(1,),
+        tdnn_dilation=(1,),
+        xvector_output_dim=len(voices),
         num_conv_pos_embeddings=4,
-        initializer_range=0.2,
     )
-    with torch.random.fork_rng():
-        torch.manual_seed(0)
-        model = transformers.WavLMForXVector(config).eval()
-        optimizer, labels = torch.optim.Adam(model.parameters(), 3e-3), torch.arange(len(voices)).repeat(4)
-        for _ in range(200):
-            starts = torch.randint(min(map(len, clips)) - 24_000, labels.shape)
-            crops = [clips[label][at : at + 24_000] for label, at in zip(labels, starts, strict=True)]
-            optimizer.zero_grad()
-            vectors = normalize(model(torch.stack(crops)).embeddings)
-            mse_loss(vectors @ vectors.T, (labels == labels[:, None]).float()).backward()
-            optimizer.step()
+    model = transformers.WavLMForXVector(config).eval().requires_grad_(False)
+    measure_spectrum(model)
+    crops = [clip.unfold(0, 32_000, 8_000) for clip in clips]
+    head, spectra = model.feature_extractor, []
+    with head.register_forward_pre_hook(lambda _, inputs: spectra.append(inputs[0].double())):
+        model(torch.cat(crops))
+    labels = torch.cat([torch.full([len(some)], label) for label, some in enumerate(crops)])
+    targets, mean = torch.eye(len(voices)).double()[labels] - 1 / len(voices), spectra[0].mean(0)
+    centred = spectra[0] - mean
+    weight = torch.linalg.solve(centred.T @ centred + 10 * torch.eye(2 * BANDS), centred.T @ targets)
+    head.weight.copy_(weight.T)
+    head.bias.copy_(-mean @ weight)
     model.save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor(do_normalize=False, return_attention_mask=True).save_pretrained(
         folder
