@@ -20,6 +20,7 @@ ALIASES = {f"--{name}": flag_of(name) for name in OPTIONS} | {
     "--res_dir": "--output",
     "--ref_audio": "--audio",
     "--ref_text": "--transcript",
+    "--lora_adapter": "--lora",
     "--lang_id": "--language",
     "--preprocess_prompt": "--preprocess-prompt",
     "--nj_per_gpu": UNNEEDED,

@@ -20,7 +20,7 @@ from omnivoice_rt.runtime.atomic import DRAFT_SUFFIX, sync_folder
 from omnivoice_rt.runtime.backends.comparison import exact_cases, save_cases
 from omnivoice_rt.runtime.checkpoints import manifest as layout
 from omnivoice_rt.runtime.checkpoints.bundle import table_shapes
-from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, TOKENIZER, Checkpoint
 from omnivoice_rt.runtime.checkpoints.manifest import Manifest, Source, graph_files
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.resources import use_available_cores
@@ -72,7 +72,8 @@ def export_bundle(
 
 
 def _write_tables(checkpoint: Checkpoint, folder: Path, with_encoder: bool) -> None:
-    (folder / layout.TOKENIZER).write_text(checkpoint.tokenizer().to_str(), encoding="utf-8")
+    checkpoint.tokenizer()  # A damaged one must not be passed on.
+    (folder / TOKENIZER).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
     tables = {}
     for name in table_shapes(checkpoint.backbone, checkpoint.codec):
         weights = checkpoint.weights if name.startswith(("llm.", "audio_")) else checkpoint.codec_weights

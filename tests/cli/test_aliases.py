@@ -30,6 +30,11 @@ def test_values_arrive_where_they_belong():
     assert (args.text, args.transcript, args.denoise) == ("-5 degrees", "a=b", False)
 
 
+def test_the_references_newer_flag_for_an_adapter():
+    assert parsed("say", "Hi", "-o", "a.wav", "--lora_adapter", "tuned").lora == "tuned"
+    assert parsed("batch", "a", "-o", "b", "--lora_adapter=tuned").lora == "tuned"
+
+
 def test_our_own_switches_take_no_value():
     args = parsed("say", "-o", "a.wav", "--denoise", "Hello", "--no-postprocess-output")
     assert (args.text, args.denoise, args.postprocess_output) == ("Hello", True, False)

@@ -1,4 +1,5 @@
 import argparse
+import os
 import subprocess
 import sys
 
@@ -17,6 +18,17 @@ assert "batch" in build_parser().format_help()
 sys.exit(", ".join({"torch", "numpy", "av", "grpc", "fastapi"} & set(sys.modules)) or 0)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize(("given", "found"), [({}, "1 1"), ({"ORT_DISABLE_TELEMETRY": "0"}, "0 1")])
+def test_telemetry_is_off_unless_the_user_has_chosen(given, found):
+    script = (
+        "import omnivoice_rt, os; print(*(os.environ[f'{n}_DISABLE_TELEMETRY'] for n in ('ORT', 'HF_HUB')))"
+    )
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name} | given
+    assert (
+        subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).strip() == found
+    )
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tokenizers import Tokenizer
-
-from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint, read_higgs, read_tokenizer
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint, read_higgs
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
-from omnivoice_rt.runtime.checkpoints.manifest import ENCODER, TABLES, TOKENIZER, Manifest
+from omnivoice_rt.runtime.checkpoints.manifest import ENCODER, TABLES, Manifest
 from omnivoice_rt.runtime.checkpoints.shapes import Shapes, backbone_shapes, decoder_shapes
 from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.hashing import file_hash
@@ -41,9 +39,6 @@ class Bundle(Checkpoint):
         self._check([name for name in manifest.sha256 if name not in self._encoder_files])
         tables = TensorFiles(folder / TABLES).require(table_shapes(self.backbone, self.codec))
         self.weights = self.codec_weights = tables
-
-    def tokenizer(self) -> Tokenizer:
-        return read_tokenizer(self.folder / TOKENIZER, self.backbone)
 
     def higgs(self) -> Any:
         if not self._encoder_files:

@@ -18,14 +18,17 @@ from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
 from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_CODEC, locate
 from omnivoice_rt.runtime.checkpoints.lora import MergedWeights
 from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
+from omnivoice_rt.runtime.checkpoints.vocabulary import added_tokens
 from omnivoice_rt.runtime.errors import CheckpointError
 
 MANIFEST = "omnivoice-rt.json"
 """The file that makes a folder a bundle."""
+TOKENIZER = "tokenizer.json"
 
 
 class Checkpoint(ABC):
     name: str
+    folder: Path
     is_random = False
     is_bundle = False
     backbone: BackboneConfig
@@ -33,8 +36,18 @@ class Checkpoint(ABC):
     weights: Mapping[str, Tensor]
     codec_weights: Mapping[str, Tensor]
 
-    @abstractmethod
-    def tokenizer(self) -> Tokenizer: ...
+    def tokenizer_json(self) -> str:
+        """As it is stored. What one release of `tokenizers` writes, an earlier one may not read."""
+        return (self.folder / TOKENIZER).read_text(encoding="utf-8")
+
+    def tokenizer(self) -> Tokenizer:
+        try:
+            tokenizer = Tokenizer.from_str(stored := self.tokenizer_json())
+            if max(added_tokens(stored).values(), default=0) >= self.backbone.text_vocab:
+                raise ValueError(f"it has more tokens than the model's {self.backbone.text_vocab}")
+        except Exception as error:  # The library raises nothing narrower.
+            raise CheckpointError(f"{self.folder / TOKENIZER}: {error}") from error
+        return tokenizer
 
     @abstractmethod
     def higgs(self) -> Any:
@@ -82,9 +95,6 @@ class FolderCheckpoint(Checkpoint):
             self.weights = merged = MergedWeights(base, shapes, lora)
             self._files += [lora / "adapter_config.json", *merged.adapter.paths]
 
-    def tokenizer(self) -> Tokenizer:
-        return read_tokenizer(self.folder / "tokenizer.json", self.backbone)
-
     def higgs(self) -> Any:
         return read_higgs(self.codec_folder)
 
@@ -99,16 +109,6 @@ class FolderCheckpoint(Checkpoint):
                     file.seek(offset)
                     digest.update(file.read(4096))
         return digest.hexdigest()[:16]
-
-
-def read_tokenizer(path: Path, config: BackboneConfig) -> Tokenizer:
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # The library raises nothing narrower.
-        raise CheckpointError(f"{path}: {error}") from error
-    if max(tokenizer.get_added_tokens_decoder(), default=0) >= config.text_vocab:
-        raise CheckpointError(f"{path}: it has more tokens than the model's {config.text_vocab}")
-    return tokenizer
 
 
 def read_higgs(folder: Path) -> Any:

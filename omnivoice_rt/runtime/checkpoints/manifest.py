@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from omnivoice_rt.runtime.checkpoints.checkpoint import TOKENIZER
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 
 VERSION = 1
 PRECISIONS = ("fp32", "fp16", "int8")
 
-TABLES, TOKENIZER, PROBES, ENCODER = "tables.safetensors", "tokenizer.json", "probes.safetensors", "encoder"
+TABLES, PROBES, ENCODER = "tables.safetensors", "probes.safetensors", "encoder"
 
 
 def graph_files(graph: str) -> tuple[str, str]:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 from torch import Tensor
 
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
@@ -87,19 +86,24 @@ class RandomCheckpoint(Checkpoint):
     def fingerprint(self) -> str:
         return self.name + "-outliers" * self._outliers
 
-    def tokenizer(self) -> Tokenizer:
+    def tokenizer_json(self) -> str:
         """Bytes, merged into runs of up to three letters so that English takes a realistic number of rows."""
         letters = string.ascii_lowercase
         pairs = list(itertools.product("Ġ" + letters, letters))
         merges = pairs + list(itertools.product(map("".join, pairs), letters))
-        tokens = [*sorted(pre_tokenizers.ByteLevel.alphabet()), *map("".join, merges)]
-        tokenizer = Tokenizer(models.BPE({token: index for index, token in enumerate(tokens)}, merges))
-        tokenizer.normalizer = normalizers.NFC()
-        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-        tokenizer.decoder = decoders.ByteLevel()
+        # Byte-level BPE writes a byte as itself where that is visible, and as U+0100 onwards where not.
+        visible = [*range(33, 127), *range(161, 173), *range(174, 256)]
+        tokens = [*map(chr, [*visible, *range(256, 512 - len(visible))]), *map("".join, merges)]
+        byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+        model = {"type": "BPE", "vocab": dict(zip(tokens, itertools.count())), "merges": merges}
         spans = [f"<|{span}_{edge}|>" for span in ("lang", "instruct", "text") for edge in ("start", "end")]
-        tokenizer.add_special_tokens(["<|denoise|>", *spans])
-        return tokenizer
+        flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False) | {"special": True}
+        added = [
+            {"id": index, "content": token, **flags}
+            for index, token in enumerate(["<|denoise|>", *spans], len(tokens))
+        ]
+        parts = {"normalizer": {"type": "NFC"}, "pre_tokenizer": byte_level, "decoder": byte_level}
+        return json.dumps({"version": "1.0", "added_tokens": added, "model": model, **parts})
 
     def higgs(self) -> Any:
         from transformers import HiggsAudioV2TokenizerConfig, HiggsAudioV2TokenizerModel
@@ -125,7 +129,7 @@ class RandomCheckpoint(Checkpoint):
             codec / "preprocessor_config.json": {**extractor, "hop_length": self.codec.hop},
         }.items():
             path.write_text(json.dumps(content, indent=2))
-        self.tokenizer().save(str(folder / "tokenizer.json"))
+        (folder / "tokenizer.json").write_text(self.tokenizer_json())
         offsets = torch.arange(self.backbone.codebooks) * self.backbone.audio_vocab
         save_file({**_owned(self.weights), "codebook_layer_offsets": offsets}, folder / "model.safetensors")
         save_file(self.higgs().state_dict(), codec / "model.safetensors")

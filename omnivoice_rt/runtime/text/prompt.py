@@ -7,6 +7,7 @@ import re
 
 from tokenizers import Tokenizer
 
+from omnivoice_rt.runtime.checkpoints.vocabulary import added_tokens, plain_encoder
 from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.attributes import CHINESE_CHARACTER, resolve_instruct
@@ -21,16 +22,11 @@ _SPACE_BY_CHINESE = re.compile(rf"(?<={CHINESE_CHARACTER.pattern})\s|\s(?={CHINE
 
 class Prompter:
     def __init__(self, tokenizer: Tokenizer) -> None:
-        self._controls: dict[str, int] = {}
+        self._controls = added_tokens(tokenizer.to_str())
         for name in _CONTROLS:
-            if (token := tokenizer.token_to_id(f"<|{name}|>")) is None:
+            if f"<|{name}|>" not in self._controls:
                 raise CheckpointError(f"tokenizer.json lacks the control token <|{name}|>")
-            self._controls[name] = token
-        # The same vocabulary with no added tokens, so that no text can spell one. The tokenizer's own switch
-        # for this covers only the "special" ones, and would let <think> through.
-        self._plain = Tokenizer(tokenizer.model)
-        self._plain.normalizer = tokenizer.normalizer
-        self._plain.pre_tokenizer = tokenizer.pre_tokenizer
+        self._encode = plain_encoder(tokenizer)
         self._label_ids = functools.lru_cache(maxsize=256)(self._encode)
 
     def ids(self, text: str, options: Options, transcript: str | None = None) -> list[int]:
@@ -40,14 +36,11 @@ class Prompter:
         spoken = clean_transcript(f"{transcript or ''} {text}").replace("（", "(").replace("）", ")")
         parts = _AROUND_TAGS.split(_SPACE_BY_CHINESE.sub("", spoken))
         return [
-            *([self._controls["denoise"]] if options.denoise and transcript is not None else []),
+            *([self._controls["<|denoise|>"]] if options.denoise and transcript is not None else []),
             *self._wrapped("lang", self._label_ids(language)),
             *self._wrapped("instruct", self._label_ids(instruct)),
             *self._wrapped("text", [token for part in parts for token in self._encode(part)]),
         ]
 
-    def _encode(self, text: str) -> list[int]:
-        return self._plain.encode(text, add_special_tokens=False).ids
-
     def _wrapped(self, name: str, ids: list[int]) -> list[int]:
-        return [self._controls[f"{name}_start"], *ids, self._controls[f"{name}_end"]]
+        return [self._controls[f"<|{name}_start|>"], *ids, self._controls[f"<|{name}_end|>"]]
