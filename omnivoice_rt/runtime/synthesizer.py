@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import logging
 import math
@@ -16,11 +17,11 @@ from omnivoice_rt.runtime.audio.recording import Recording
 from omnivoice_rt.runtime.backends.choosing import start_engine
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError
-from omnivoice_rt.runtime.rendering.bulk import Planned, render_in_order
-from omnivoice_rt.runtime.rendering.channel import Channel
-from omnivoice_rt.runtime.rendering.request import Loaded, Request
+from omnivoice_rt.runtime.options import Options
+from omnivoice_rt.runtime.rendering.bulk import render_in_order
+from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.rendering.stream import Stream, TextSource
-from omnivoice_rt.runtime.rendering.utterance import Cache
+from omnivoice_rt.runtime.rendering.utterance import Cache, Utterance
 from omnivoice_rt.runtime.speech import Speech
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.text.prompt import Prompter
@@ -84,14 +85,17 @@ class Synthesizer:
 
     def design(self, instruct: str | None = None, *, text: str | None = None, **options: Any) -> Voice:
         """A voice to keep, made by speaking `text` with these attributes. Each `seed` gives another."""
-        options |= {"instruct": instruct, "postprocess_output": False}
-        request = self.request(None, options)
-        segments = request.plan(text or design_sentence(request.language, instruct), live=False)
+        return self.design_from(Options.parse(options | {"instruct": instruct}), text)
+
+    def design_from(self, options: Options, text: str | None) -> Voice:
+        """`design`, for options that are parsed already."""
+        request = self.request(None, dataclasses.replace(options, postprocess_output=False))
+        segments = request.plan(text or design_sentence(request.language, options.instruct), live=False)
         if len(segments) > 1 or (text and segments[0].frames < MIN_SAMPLE_FRAMES):
             raise InvalidRequest("text", "must be a sentence or two that take 3 to 10 s to say")
         speech = self.render(request, segments, live=False).collect()
         codes, gain = speech.segments[0].codes, gain_for(speech.audio)
-        return Voice(codes, segments[0].text, gain, self.checkpoint.codec_id, instruct)
+        return Voice(codes, segments[0].text, gain, self.checkpoint.codec_id, options.instruct)
 
     def plan(self, text: str, *, voice: Voice | None = None, **options: Any) -> list[PlannedSegment]:
         """The segments that `say` would speak. The model is not run."""
@@ -124,13 +128,13 @@ class Synthesizer:
             raise InvalidRequest("text", f"must be str or an iterable of str, not {type(text).__name__}")
         if isinstance(text, str):
             return self._whole(text, voice, options, live=live)
-        return Stream(self._open(voice, options, live, idle_flush), text)
+        return self.render(self.request(voice, options), None, live=live, idle_flush=idle_flush, source=text)
 
     def open_stream(
         self, *, voice: Voice | None = None, idle_flush: float | None = IDLE_FLUSH, **options: Any
     ) -> Stream:
         """A live stream whose text is pushed, with `feed`, `flush`, `interrupt` and `end`."""
-        return Stream(self._open(voice, options, True, idle_flush))
+        return self.render(self.request(voice, options), None, live=True, idle_flush=idle_flush)
 
     def say_many(
         self, requests: Iterable[str | Mapping[str, Any]], *, return_exceptions: bool = False, **shared: Any
@@ -142,22 +146,38 @@ class Synthesizer:
         """
         if isinstance(requests, str | Mapping):
             raise InvalidRequest("requests", "must be a list or an iterable of requests")
-        planned = (self._planned(request, shared) for request in requests)
-        with contextlib.closing(render_in_order(planned)) as results:
+        begin = functools.partial(self._one_of_many, shared)
+        with contextlib.closing(render_in_order(requests, begin)) as results:
             for result in results:
                 if isinstance(result, OmniVoiceError) and not return_exceptions:
                     raise result
                 yield result
 
-    def request(self, voice: Voice | None, options: Mapping[str, Any]) -> Request:
-        """Check a voice and options, for code that drives `runtime.rendering` itself."""
-        return Request(Loaded(self.checkpoint, self._prompter, self.engine), voice, options)
+    def request(self, voice: Voice | None, options: Options | Mapping[str, Any]) -> Request:
+        """Check a voice and options, for code that plans and renders in two steps."""
+        parsed = options if isinstance(options, Options) else Options.parse(options)
+        if voice is not None:
+            self._check_voice(voice)
+        return Request(
+            voice, parsed, max_rows=self.engine.max_rows, frame_rate=self.checkpoint.codec.frame_rate
+        )
 
     def render(
-        self, request: Request, segments: Sequence[PlannedSegment], *, live: bool, cache: Cache | None = None
+        self,
+        request: Request,
+        segments: Sequence[PlannedSegment] | None,
+        *,
+        live: bool,
+        cache: Cache | None = None,
+        idle_flush: float | None = IDLE_FLUSH,
+        source: TextSource | None = None,
     ) -> Stream:
-        """The audio of segments that `request` has planned."""
-        return Stream(Channel(request, segments, live=live, cache=cache))
+        """The audio of segments that `request` has planned; with none, of text that is fed or in `source`."""
+        if idle_flush is not None and not 0 < idle_flush < math.inf:
+            raise InvalidRequest("idle_flush", "must be above 0, or None")
+        return Stream(
+            self._utterance(request, segments, live=live, cache=cache, idle_flush=idle_flush), source
+        )
 
     def close(self) -> None:
         self.engine.close()
@@ -173,18 +193,23 @@ class Synthesizer:
         request = self.request(voice, options)
         return self.render(request, request.plan(text, live=live), live=live)
 
-    def _open(
-        self, voice: Voice | None, options: Mapping[str, Any], live: bool, idle_flush: float | None
-    ) -> Channel:
-        if idle_flush is not None and not 0 < idle_flush < math.inf:
-            raise InvalidRequest("idle_flush", "must be above 0, or None")
-        return Channel(self.request(voice, options), None, live=live, idle_flush=idle_flush)
-
-    def _planned(self, given: str | Mapping[str, Any], shared: Mapping[str, Any]) -> Planned | OmniVoiceError:
+    def _one_of_many(self, shared: Mapping[str, Any], given: Any, **how: Any) -> Utterance:
         options = {**shared, **(given if isinstance(given, Mapping) else {"text": given})}
         text, voice = options.pop("text", None), options.pop("voice", None)
-        try:
-            request = self.request(voice, options)
-            return request, request.plan(text, live=False)
-        except OmniVoiceError as error:
-            return error
+        request = self.request(voice, options)
+        return self._utterance(request, request.plan(text, live=False), live=False, **how)
+
+    def _utterance(
+        self, request: Request, segments: Sequence[PlannedSegment] | None, **how: Any
+    ) -> Utterance:
+        return Utterance(self.checkpoint, self._prompter, self.engine, request, segments, **how)
+
+    def _check_voice(self, voice: Voice) -> None:
+        if not isinstance(voice, Voice):
+            raise InvalidRequest("voice", f"must be a Voice, not {type(voice).__name__}")
+        if (
+            (voice.codec_id is not None and voice.codec_id != self.checkpoint.codec_id)
+            or len(voice.codes) != self.checkpoint.backbone.codebooks
+            or voice.codes.max() >= self.checkpoint.codec.codebook_size
+        ):
+            raise InvalidRequest("voice", "it was made by another codec than this model's; make it again")

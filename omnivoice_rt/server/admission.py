@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from omnivoice_rt.runtime.rendering.channel import PASSES_IN_HAND
+from omnivoice_rt.runtime.rendering.utterance import PASSES_IN_HAND
 from omnivoice_rt.server.calls import Call
 from omnivoice_rt.server.status import CallFailed, Code
 

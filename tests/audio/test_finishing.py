@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omnivoice_rt.runtime.audio.finishing import Finisher, Placement, gain_for
+from omnivoice_rt.runtime.audio.finishing import Edges, Finisher, gain_for
 from omnivoice_rt.runtime.audio.silence import shorten_silences
 from omnivoice_rt.runtime.options import Options
 
 RATE = 24_000
-ALONE = Placement(opens=True, closes=True)
+ALONE = Edges(opens=True, closes=True)
 
 
 def levels(*stretches):
@@ -46,7 +46,7 @@ def test_a_listener_gets_no_leading_pad():
 
 def test_joins_have_no_click_and_times_add_up():
     finisher = Finisher(Options(), RATE, live=False)
-    places = [Placement(True, False), Placement(False, False), Placement(False, True, pause_before=0.25)]
+    places = [Edges(True, False), Edges(False, False), Edges(False, True, pause_before=0.25)]
     chunks = [
         finisher.finish(levels((1, level)), 1.0, place)
         for level, place in zip((0.5, -0.5, 0.5), places, strict=True)

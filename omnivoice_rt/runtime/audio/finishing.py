@@ -24,8 +24,8 @@ KNEE, CEILING = 0.85, 0.97
 
 
 @dataclass(frozen=True)
-class Placement:
-    """Where a segment stands among its neighbours."""
+class Edges:
+    """What lies on each side of a segment: silence if it `opens` or `closes`, and any pause asked for."""
 
     opens: bool
     closes: bool
@@ -52,15 +52,15 @@ class Finisher:
         self._length = None if options.duration is None else round(options.duration * rate)
         self._position = 0
 
-    def finish(self, decoded: Samples, gain: float, place: Placement) -> tuple[Samples, float, float]:
+    def finish(self, decoded: Samples, gain: float, edges: Edges) -> tuple[Samples, float, float]:
         """The segment with the silence around it, and the seconds at which its speech starts and ends."""
-        before, after = (round(seconds * self._rate) for seconds in self._silences(place))
+        before, after = (round(seconds * self._rate) for seconds in self._silences(edges))
         if self._length is not None:
             room = max(0, self._length - self._position - before - after)
             decoded = decoded[:room]
-            if place.closes:
+            if edges.closes:
                 after = self._length - self._position - before - len(decoded)
-        speech = self._shape(decoded, gain, place) if self._options.postprocess_output else decoded
+        speech = self._shape(decoded, gain, edges) if self._options.postprocess_output else decoded
         start = self._position + before
         self._position = start + len(speech) + after
         audio = np.concatenate([np.zeros(before, np.float32), speech, np.zeros(after, np.float32)])
@@ -72,21 +72,21 @@ class Finisher:
         self._position += len(audio)
         return audio, start / self._rate
 
-    def _silences(self, place: Placement) -> tuple[float, float]:
+    def _silences(self, edges: Edges) -> tuple[float, float]:
         if self._length is not None or not self._options.postprocess_output:
-            return place.pause_before, place.pause_after
+            return edges.pause_before, edges.pause_after
         pad = self._options.pad_duration
-        before = (0 if self._live else pad) if place.opens else JOIN_GAP
-        return place.pause_before or before, place.pause_after or (pad if place.closes else 0)
+        before = (0 if self._live else pad) if edges.opens else JOIN_GAP
+        return edges.pause_before or before, edges.pause_after or (pad if edges.closes else 0)
 
-    def _shape(self, decoded: Samples, gain: float, place: Placement) -> Samples:
-        margin = LIVE_MARGIN if self._live and place.opens else MARGIN
+    def _shape(self, decoded: Samples, gain: float, edges: Edges) -> Samples:
+        margin = LIVE_MARGIN if self._live and edges.opens else MARGIN
         trimmed, lead, tail = shorten_silences(
             decoded, self._rate, before=margin, between=LONGEST_SILENCE, after=MARGIN
         )
         speech = (trimmed if self._length is None else decoded) * np.float32(gain)
         _limit(speech)
-        for edge, outer, silence in ((speech, place.opens, lead), (speech[::-1], place.closes, tail)):
+        for edge, outer, silence in ((speech, edges.opens, lead), (speech[::-1], edges.closes, tail)):
             wanted = self._options.fade_duration if outer else MARGIN
             # A fade is meant for the margin. Where the model left less, it shrinks and spares the speech.
             seconds = max(wanted - MARGIN + silence / self._rate, SHORTEST_FADE)

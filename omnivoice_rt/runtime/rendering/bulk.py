@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 
 from omnivoice_rt.runtime.engine.limits import MOST_ROWS
 from omnivoice_rt.runtime.errors import OmniVoiceError
-from omnivoice_rt.runtime.rendering.request import Request
-from omnivoice_rt.runtime.rendering.utterance import PATIENCE, Timeline, Utterance
+from omnivoice_rt.runtime.rendering.timeline import Timeline
+from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.rendering.wakeup import Wakeup
 from omnivoice_rt.runtime.speech import Chunk, Speech
-from omnivoice_rt.runtime.text.plan import PlannedSegment
-
-Planned = tuple[Request, Sequence[PlannedSegment]]
 
 # Rows in hand between submission and delivery: four of the largest passes.
 WINDOW_ROWS = 4 * MOST_ROWS
@@ -36,38 +33,37 @@ class _Slot:
         utterance, before = self.state, self.held_rows
         if isinstance(utterance, Utterance):
             try:
-                utterance.submit(window)
+                utterance.window = window
+                utterance.submit()
                 while take and (chunk := utterance.take()) is not None:
                     self.chunks.append(chunk)
-                    utterance.submit(window)
             except OmniVoiceError as error:
-                utterance.drop()
+                utterance.close()
                 self.state = error
         return self.held_rows - before
 
     def result(self) -> Speech | OmniVoiceError | None:
         if not isinstance(self.state, Utterance):
             return self.state
-        if not self.state.done:
+        if not self.state.finished:
             return None
         return Speech.join(self.chunks, self.state.sample_rate, self.state.request.seed)
 
 
 def render_in_order(
-    requests: Iterable[Planned | OmniVoiceError],
+    requests: Iterable[object], begin: Callable[..., Utterance]
 ) -> Generator[Speech | OmniVoiceError, None, None]:
-    """The result or the error of each request."""
-    wake, timeline = Wakeup(), Timeline(PATIENCE)
-    upcoming = iter(requests)
+    """The result or the error of each request. `begin(request, wake=, timeline=)` makes its utterance."""
+    wake, timeline = Wakeup(), Timeline(live=False)
     slots: deque[_Slot] = deque()
 
-    def admit(planned: Planned | OmniVoiceError) -> _Slot:
-        if isinstance(planned, OmniVoiceError):
-            return _Slot(planned)
-        utterance = Utterance(planned[0], wake, live=False, timeline=timeline)
-        utterance.add(planned[1], ends=True)
-        return _Slot(utterance)
+    def admit(request: object) -> _Slot:
+        try:
+            return _Slot(begin(request, wake=wake, timeline=timeline))
+        except OmniVoiceError as error:
+            return _Slot(error)
 
+    upcoming = map(admit, requests)
     try:
         while True:
             room = WINDOW_ROWS - sum(slot.held_rows for slot in slots)
@@ -75,8 +71,8 @@ def render_in_order(
                 if room <= 0:
                     break
                 room -= slot.advance(slot.held_rows + room)
-            while room > 0 and len(slots) < MAX_OPEN_REQUESTS and (planned := next(upcoming, None)):
-                slots.append(admit(planned))
+            while room > 0 and len(slots) < MAX_OPEN_REQUESTS and (new := next(upcoming, None)):
+                slots.append(new)
                 room -= slots[-1].advance(room)
             if not slots:
                 return
@@ -90,4 +86,4 @@ def render_in_order(
     finally:
         for slot in slots:
             if isinstance(slot.state, Utterance):
-                slot.state.drop()
+                slot.state.close()

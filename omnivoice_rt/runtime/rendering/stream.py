@@ -8,7 +8,7 @@ import threading
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 
-from omnivoice_rt.runtime.rendering.channel import Channel
+from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.speech import Chunk, Speech
 
 TextSource = Iterable[str] | AsyncIterable[str]
@@ -20,38 +20,39 @@ class Stream:
     Cancelling the reader, leaving a `with` block and dropping the stream all close it.
     """
 
-    def __init__(self, channel: Channel, source: TextSource | None = None) -> None:
-        self.seed = channel.utterance.request.seed
-        self.sample_rate = channel.utterance.sample_rate
-        self._channel = channel
+    def __init__(self, utterance: Utterance, source: TextSource | None = None) -> None:
+        self.seed = utterance.request.seed
+        self.sample_rate = utterance.sample_rate
+        self._utterance = utterance
         self._source = source
         self._pump: asyncio.Task[None] | None = None
-        weakref.finalize(self, channel.close).atexit = False
+        weakref.finalize(self, utterance.close).atexit = False
+        utterance.submit()
 
     @property
     def pending_frames(self) -> int:
         """Frames that are planned and have not been read yet."""
-        return self._channel.utterance.pending_frames
+        return self._utterance.pending_frames
 
     def feed(self, text: str) -> None:
         """Add text, cut anywhere. Whole sentences are spoken at once; the rest waits for more."""
-        self._channel.feed(text)
+        self._utterance.feed(text)
 
     def flush(self) -> None:
         """Speak all the text so far, finished or not."""
-        self._channel.flush()
+        self._utterance.flush()
 
     def end(self) -> None:
         """Flush, and stop the reader once it has read everything."""
-        self._channel.flush(ends=True)
+        self._utterance.flush(ends=True)
 
     def interrupt(self) -> None:
         """Drop all text and audio that has not been read. The stream stays open, and keeps its voice."""
-        self._channel.interrupt()
+        self._utterance.interrupt()
 
     def close(self) -> None:
         """Stop now, and free the engine's rows."""
-        self._channel.close()
+        self._utterance.close()
         if self._pump is not None and not self._pump.get_loop().is_closed():
             self._pump.get_loop().call_soon_threadsafe(self._pump.cancel)
 
@@ -70,10 +71,10 @@ class Stream:
     def __next__(self) -> Chunk:
         self._start_pump(None)
         try:
-            while (chunk := self._channel.take()) is None:
-                if self._channel.finished:
+            while (chunk := self._utterance.take()) is None:
+                if self._utterance.finished:
                     raise StopIteration
-                self._channel.wake_reader.wait(self._channel.seconds_to_flush())
+                self._utterance.wake_reader.wait(self._utterance.seconds_to_flush())
         except BaseException:
             self.close()
             raise
@@ -85,10 +86,10 @@ class Stream:
     async def __anext__(self) -> Chunk:
         self._start_pump(asyncio.get_running_loop())
         try:
-            while (chunk := self._channel.take()) is None:
-                if self._channel.finished:
+            while (chunk := self._utterance.take()) is None:
+                if self._utterance.finished:
                     raise StopAsyncIteration
-                await self._channel.wake_reader.wait_async(self._channel.seconds_to_flush())
+                await self._utterance.wake_reader.wait_async(self._utterance.seconds_to_flush())
         except BaseException:
             self.close()
             raise
@@ -113,9 +114,9 @@ class Stream:
         if isinstance(source, list | tuple):
             source = _in_turn(source)
         if loop is not None and isinstance(source, AsyncIterable):
-            self._pump = loop.create_task(_pump_async(source, self._channel))
+            self._pump = loop.create_task(_pump_async(source, self._utterance))
         else:  # A generator may block, and must hold up neither a loop nor the audio that is ready.
-            arguments = (source, self._channel)
+            arguments = (source, self._utterance)
             threading.Thread(target=_pump, args=arguments, name="omnivoice-text", daemon=True).start()
 
 
@@ -125,33 +126,33 @@ async def _in_turn(source: Iterable[str]) -> AsyncIterator[str]:
 
 
 @contextlib.contextmanager
-def _ending(channel: Channel) -> Iterator[None]:
+def _ending(utterance: Utterance) -> Iterator[None]:
     """However a source ends, the reader must hear of it, or it waits for ever."""
     try:
         yield
-        channel.flush(ends=True)
+        utterance.flush(ends=True)
     except BaseException as error:
-        channel.close(error)
+        utterance.close(error)
 
 
-def _pump(source: TextSource, channel: Channel) -> None:
+def _pump(source: TextSource, utterance: Utterance) -> None:
     if isinstance(source, AsyncIterable):
-        asyncio.run(_pump_async(source, channel))
+        asyncio.run(_pump_async(source, utterance))
         return
-    with _ending(channel):
+    with _ending(utterance):
         for piece in source:
-            channel.feed(piece)
-            while channel.full:
-                channel.wake_writer.wait()
-            if channel.closed:
+            utterance.feed(piece)
+            while utterance.full:
+                utterance.wake_writer.wait()
+            if utterance.closed:
                 break
 
 
-async def _pump_async(source: AsyncIterable[str], channel: Channel) -> None:
-    with _ending(channel):
+async def _pump_async(source: AsyncIterable[str], utterance: Utterance) -> None:
+    with _ending(utterance):
         async for piece in source:
-            channel.feed(piece)
-            while channel.full:
-                await channel.wake_writer.wait_async()
-            if channel.closed:
+            utterance.feed(piece)
+            while utterance.full:
+                await utterance.wake_writer.wait_async()
+            if utterance.closed:
                 break

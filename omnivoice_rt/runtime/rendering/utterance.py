@@ -1,32 +1,44 @@
-"""One request on its way through the engine: planned segments in, finished chunks out.
+"""One request on its way through the engine: text or planned segments in, finished chunks out.
 
-It has no thread and never waits. Whoever drives it calls `submit` and `take` each time it is woken.
+It has no thread and never waits. Any thread may write to it, and its reader calls `take` when woken.
 """
 
 from __future__ import annotations
 
+import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
-from omnivoice_rt.runtime.audio.finishing import Finisher, Placement, gain_for
+from omnivoice_rt.runtime.audio.finishing import Edges, Finisher, gain_for
 from omnivoice_rt.runtime.engine.job import Job, Rendered
-from omnivoice_rt.runtime.errors import EngineError
+from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
 from omnivoice_rt.runtime.rendering.request import Request
+from omnivoice_rt.runtime.rendering.timeline import Timeline
+from omnivoice_rt.runtime.rendering.wakeup import Wakeup
 from omnivoice_rt.runtime.speech import Chunk
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.samples import choose_sample
 from omnivoice_rt.runtime.voices.voice import Voice
 
-# Seconds that work with no listener gives way to streams.
-PATIENCE = 5.0
+if TYPE_CHECKING:
+    from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+    from omnivoice_rt.runtime.engine.engine import Engine
+    from omnivoice_rt.runtime.text.prompt import Prompter
+
 # A listener needs the segment that plays next, and the one after it under way.
 LIVE_SEGMENTS_AHEAD = 2
+# Passes' worth of rows that keep the engine full while the reader deals with a chunk.
+PASSES_IN_HAND = 3
+# A source of text is read no further while this many of its segments wait.
+SEGMENTS_READ_AHEAD = 8
+# About three hours. Text that is pushed cannot be held back, so it is refused instead.
+MAX_PENDING_FRAMES = 270_000
 
 
 class Cache(Protocol):
@@ -37,23 +49,6 @@ class Cache(Protocol):
     def sample(self, chosen: tuple[str, int]) -> tuple[str, int]: ...
 
 
-class Timeline:
-    """When somebody who listens to all that was submitted, from its start, will run dry."""
-
-    def __init__(self, patience: float) -> None:
-        self._patience = patience
-        self._dry_at = 0.0
-
-    def deadline(self) -> float:
-        return max(self._dry_at, time.monotonic() + self._patience)
-
-    def extend(self, seconds: float) -> None:
-        self._dry_at = self.deadline() + seconds
-
-    def restart(self) -> None:
-        self._dry_at = 0.0
-
-
 @dataclass(frozen=True)
 class _Task:
     job: Job
@@ -61,49 +56,154 @@ class _Task:
 
 
 class Utterance:
+    """With no `segments`, its text is fed. Utterances that are read together share `wake` and `timeline`."""
+
     def __init__(
         self,
+        checkpoint: Checkpoint,
+        prompter: Prompter,
+        engine: Engine,
         request: Request,
-        wake: Callable[..., None],
+        segments: Sequence[PlannedSegment] | None,
         *,
         live: bool,
-        timeline: Timeline | None = None,
         cache: Cache | None = None,
+        idle_flush: float | None = None,
+        wake: Wakeup | None = None,
+        timeline: Timeline | None = None,
     ) -> None:
-        codec = request.model.checkpoint.codec
-        self.request = request
-        self.sample_rate = codec.sample_rate
-        self.ended = False
-        self.waiting: deque[tuple[PlannedSegment, Placement]] = deque()
+        self.request, self.sample_rate = request, checkpoint.codec.sample_rate
+        self.wake_reader, self.wake_writer = wake or Wakeup(), Wakeup()
+        self.window = PASSES_IN_HAND * engine.batch_rows
+        """Segments are started until those under way have this many rows."""
         self.pending_frames = 0
         """Planned and not yet taken."""
-        self.final_pause = 0.0
-        """Seconds of a <break> that came after the last segment of streamed text."""
-        self._running: deque[tuple[PlannedSegment, Placement, _Task]] = deque()
+        self.closed = self._ended = False
+        self._prompter, self._engine, self._live, self._cache = prompter, engine, live, cache
+        self._frame_rate, self._codebooks = checkpoint.codec.frame_rate, checkpoint.backbone.codebooks
+        self._lock = threading.RLock()
+        self._failure: BaseException | None = None
+        self._waiting: deque[tuple[PlannedSegment, Edges]] = deque()
+        self._running: deque[tuple[PlannedSegment, Edges, _Task]] = deque()
         self._running_rows = 0
-        self._wake, self._live, self._cache = wake, live, cache
-        self._frame_rate, self._codebooks = codec.frame_rate, request.model.checkpoint.backbone.codebooks
-        self._timeline = timeline or Timeline(0 if live else PATIENCE)
-        self._finisher = Finisher(request.options, codec.sample_rate, live=live)
+        self._final_pause = 0.0  # Seconds of a <break> that came after the last segment of fed text.
+        self._timeline = timeline or Timeline(live=live)
+        self._finisher = Finisher(request.options, self.sample_rate, live=live)
         self._repeats: Counter[int] = Counter()
         self._opens = True
         self._voice = request.voice
         # With no voice given, a sample is spoken first and becomes the voice of every other segment.
         self._sample_plan: tuple[str, int] | None = None
         self._sample: _Task | None = None
+        self._idle_flush = idle_flush
+        self._fed_at: float | None = None
+        if segments is None:
+            self._planner = request.planner()
+        else:
+            self._add(segments, ends=True)
 
     @property
-    def done(self) -> bool:
-        return self.ended and not self.pending_frames and not self.final_pause
+    def finished(self) -> bool:
+        """Whether the reader has had everything, a failure included."""
+        with self._lock:
+            is_spoken = self._ended and not self.pending_frames and not self._final_pause
+            return self._failure is None and (self.closed or is_spoken)
+
+    @property
+    def full(self) -> bool:
+        return len(self._waiting) >= SEGMENTS_READ_AHEAD
 
     @property
     def held_rows(self) -> int:
         """Submitted and not yet taken."""
         return self._running_rows + (self._sample.job.rows if self._sample else 0)
 
-    def add(self, segments: Sequence[PlannedSegment], *, closes: bool = False, ends: bool = False) -> None:
+    def feed(self, piece: str) -> None:
+        with self._lock:
+            if self._ended:
+                raise InvalidRequest("text", "the stream's text has already ended")
+            if self.closed:
+                return
+            if self.pending_frames > MAX_PENDING_FRAMES:
+                raise InvalidRequest("text", "hours of it are waiting to be spoken; read the audio first")
+            segments = self._planner.feed(piece)
+            was_idle, self._fed_at = self._fed_at is None, time.monotonic()
+            if segments or was_idle:
+                self._add(segments)
+                self.submit()
+                self.wake_reader()
+
+    def flush(self, *, idle: bool = False, ends: bool = False) -> None:
+        with self._lock:
+            if not self.closed and not self._ended:
+                self._fed_at = None
+                segments = self._planner.flush(idle=idle)
+                self._final_pause = self._planner.trailing_pause if ends else 0.0
+                self._add(segments, closes=True, ends=ends)
+                self.submit()
+                self.wake_reader()
+
+    def seconds_to_flush(self) -> float | None:
+        """Until an unfinished sentence is spoken as it stands. While segments wait, it need not be."""
+        fed_at = self._fed_at
+        if fed_at is None or self._idle_flush is None or self._waiting:
+            return None
+        return max(0.0, fed_at + self._idle_flush - time.monotonic())
+
+    def interrupt(self) -> None:
+        """Forget all that has not been taken, and free its rows. A voice that was found is kept."""
+        with self._lock:
+            for task in [self._sample, *(task for _, _, task in self._running)]:
+                if task is not None:
+                    task.future.cancel()
+            self._waiting.clear()
+            self._running.clear()
+            self._sample = self._sample_plan = self._fed_at = None
+            self._running_rows, self.pending_frames, self._final_pause = 0, 0, 0.0
+            self._opens = True
+            self._timeline.restart()
+            if not self._ended and not self.closed:
+                self._planner = self.request.planner()
+        self.wake_reader()
+        self.wake_writer()
+
+    def close(self, failure: BaseException | None = None) -> None:
+        """Stop for good. The reader is given `failure`, if there is one."""
+        with self._lock:
+            if not self.closed:
+                self.closed, self._failure = True, failure
+                self.interrupt()
+
+    def submit(self) -> None:
+        """Start waiting segments, up to the window."""
+        with self._lock:
+            try:
+                while self._waiting and self._running_rows < self.window and self._has_voice():
+                    if self._live and len(self._running) >= LIVE_SEGMENTS_AHEAD:
+                        break
+                    self._start_next()
+            except BaseException as error:
+                self.close(error)
+                raise
+
+    def take(self) -> Chunk | None:
+        """The next chunk, if it is ready."""
+        with self._lock:
+            if (failure := self._failure) is not None:
+                self._failure = None
+                raise failure
+            if self.seconds_to_flush() == 0:
+                self.flush(idle=True)
+            self.submit()
+            if (chunk := self._finish_next()) is not None:
+                self.submit()
+        if not self.full:
+            self.wake_writer()
+        return chunk
+
+    def _add(self, segments: Sequence[PlannedSegment], *, closes: bool = False, ends: bool = False) -> None:
         """Queue segments. Silence follows if the last one `closes`, and nothing more at all if it `ends`."""
-        closes, self.ended = closes or ends, ends
+        closes, self._ended = closes or ends, ends
         if segments and self._voice is None and self._sample_plan is None:
             if ends and len(segments) == 1:
                 self._sample_plan = segments[0].text, segments[0].frames
@@ -112,56 +212,38 @@ class Utterance:
                 self._sample_plan = self._cache.sample(chosen) if self._cache else chosen
         for count, segment in enumerate(segments, 1):
             last = closes and count == len(segments)
-            self.waiting.append(
-                (segment, Placement(self._opens, last, segment.pause_before, segment.pause_after))
-            )
+            edges = Edges(self._opens, last, segment.pause_before, segment.pause_after)
+            self._waiting.append((segment, edges))
             self.pending_frames += segment.frames
             self._opens = False
         self._opens |= closes
 
-    def submit(self, window: int) -> None:
-        """Start waiting segments, until those under way have `window` rows."""
-        while self.waiting and self._running_rows < window and self._has_voice():
-            if self._live and len(self._running) >= LIVE_SEGMENTS_AHEAD:
-                return
-            segment, place = self.waiting.popleft()
-            repeat = self._repeats[hash(segment.text)]
-            self._repeats[hash(segment.text)] += 1
-            if self._sample and (segment.text, segment.frames) == self._sample_plan:
-                task, self._sample = self._sample, None
-            else:
-                task = self._start(segment.text, segment.frames, repeat)
-            self._running.append((segment, place, task))
-            self._running_rows += task.job.rows
-            self._timeline.extend(segment.frames / self._frame_rate)
+    def _start_next(self) -> None:
+        segment, edges = self._waiting.popleft()
+        repeat = self._repeats[hash(segment.text)]
+        self._repeats[hash(segment.text)] += 1
+        if self._sample and (segment.text, segment.frames) == self._sample_plan:
+            task, self._sample = self._sample, None
+        else:
+            task = self._start(segment.text, segment.frames, repeat)
+        self._running.append((segment, edges, task))
+        self._running_rows += task.job.rows
+        self._timeline.extend(segment.frames / self._frame_rate)
 
-    def take(self) -> Chunk | None:
-        """The next chunk, if it is ready."""
-        if self.final_pause and not self.pending_frames:
-            seconds, self.final_pause = self.final_pause, 0.0
+    def _finish_next(self) -> Chunk | None:
+        if self._final_pause and not self.pending_frames:
+            seconds, self._final_pause = self._final_pause, 0.0
             audio, start = self._finisher.silence(seconds)
             return Chunk("", start, start, np.zeros((self._codebooks, 0), np.int32), audio)
         if self._voice is None or not self._running or not self._running[0][2].future.done():
             return None
-        segment, place, task = self._running.popleft()
+        segment, edges, task = self._running.popleft()
         rendered = self._result(task)
         self._running_rows -= task.job.rows
         self.pending_frames -= segment.frames
-        audio, start, end = self._finisher.finish(rendered.audio, self._voice.gain, place)
+        audio, start, end = self._finisher.finish(rendered.audio, self._voice.gain, edges)
         self._timeline.extend(len(audio) / self.sample_rate - segment.frames / self._frame_rate)
         return Chunk(segment.text, start, end, rendered.codes, audio)
-
-    def drop(self) -> None:
-        """Forget all that has not been taken, and free its rows. A voice that was found is kept."""
-        for task in [self._sample, *(task for _, _, task in self._running)]:
-            if task is not None:
-                task.future.cancel()
-        self.waiting.clear()
-        self._running.clear()
-        self._sample = self._sample_plan = None
-        self._running_rows, self.pending_frames, self.final_pause = 0, 0, 0.0
-        self._opens = True
-        self._timeline.restart()
 
     def _has_voice(self) -> bool:
         if self._voice is None and self._sample_plan is not None:
@@ -172,14 +254,17 @@ class Utterance:
         return self._voice is not None
 
     def _start(self, text: str, frames: int, repeat: int) -> _Task:
-        job = self.request.job(text, frames, self._voice, repeat, self._timeline.deadline(), self._live)
+        voice, options = self._voice, self.request.options
+        ids = self._prompter.ids(text, options, voice.transcript if voice else None)
+        seed, deadline = self.request.seed_for(text, repeat), self._timeline.deadline()
+        job = Job(ids, voice.codes if voice else None, frames, options, seed, deadline, self._live)
         future: Future[Rendered]
         if self._cache and (rendered := self._cache.rendered(job)):
             future = Future()
             future.set_result(rendered)
         else:
-            future = self.request.model.engine.submit(job)
-        future.add_done_callback(self._wake)
+            future = self._engine.submit(job)
+        future.add_done_callback(self.wake_reader)
         return _Task(job, future)
 
     def _result(self, task: _Task) -> Rendered:
