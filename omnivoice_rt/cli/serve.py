@@ -67,7 +67,7 @@ def open_doors(service: Service, args: argparse.Namespace) -> list[Door]:
 
         doors.append(HttpDoor(service, args.http_port, args.voices, args.allow_host or ()))
     if args.metrics_port is not None:
-        doors.append(MetricsDoor(service, args.metrics_port))
+        doors.append(MetricsDoor(service.metrics, args.host, args.metrics_port, service.until_idle))
     return doors
 
 

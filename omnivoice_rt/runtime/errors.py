@@ -22,6 +22,10 @@ class InvalidRequest(OmniVoiceError, ValueError):
         return f"{self.field}: {self.problem}"
 
 
+class UnknownOption(InvalidRequest):
+    """Its `field` is the caller's own text."""
+
+
 class CheckpointError(OmniVoiceError):
     """A model cannot be fetched or read."""
 

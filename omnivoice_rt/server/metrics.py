@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterator
 
 import prometheus_client as prometheus
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 
-if TYPE_CHECKING:
-    from omnivoice_rt.server.service import Service
+from omnivoice_rt.runtime.engine.job import EngineStats
 
 SECONDS = (0.01, 0.025, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 2, 5, 10, 30, 120)
 FACTORS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 20)
@@ -26,8 +24,8 @@ ENGINE_TOTALS = {
 class Metrics:
     media_type = prometheus.CONTENT_TYPE_LATEST
 
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self) -> None:
+        self.engine_stats = EngineStats()
         self.registry = registry = prometheus.CollectorRegistry()
         self.calls = prometheus.Counter(
             "omnivoice_calls", "Calls that have ended", ["method", "code"], registry=registry
@@ -48,19 +46,15 @@ class Metrics:
         prometheus.ProcessCollector(registry=registry)
         registry.register(self)
 
+    def add_gauge(self, name: str, help: str, read: Callable[[], float]) -> None:
+        prometheus.Gauge(f"omnivoice_{name}", help, registry=self.registry).set_function(read)
+
     def exposition(self) -> bytes:
         return prometheus.generate_latest(self.registry)
 
     def collect(self) -> Iterator[Metric]:
-        service = self._service
-        stats = service.stats
-        yield GaugeMetricFamily("omnivoice_serving", "1 while health says serving", service.health.serving)
-        yield GaugeMetricFamily("omnivoice_open_calls", "Calls under way", len(service.calls))
-        yield GaugeMetricFamily("omnivoice_queue_rows", "Rows times passes that wait", stats.backlog_rows)
-        fill = stats.backlog_rows / service.settings.max_queue
-        yield GaugeMetricFamily("omnivoice_queue_fill", "The queue as a share of its bound", fill)
         for name, help in ENGINE_TOTALS.items():
-            yield CounterMetricFamily(f"omnivoice_{name}", help, getattr(stats, name))
+            yield CounterMetricFamily(f"omnivoice_{name}", help, getattr(self.engine_stats, name))
 
 
 class MetricsDoor:
@@ -68,16 +62,16 @@ class MetricsDoor:
 
     name = "metrics"
 
-    def __init__(self, service: Service, port: int) -> None:
-        self._service = service
-        self._port = port
+    def __init__(
+        self, metrics: Metrics, host: str, port: int, until_idle: Callable[[], Awaitable[None]]
+    ) -> None:
+        self._metrics, self._host, self._port, self._until_idle = metrics, host, port, until_idle
 
     async def start(self) -> int:
-        host, registry = self._service.settings.host, self._service.metrics.registry
-        self._server, _ = prometheus.start_http_server(self._port, host, registry)
+        self._server, _ = prometheus.start_http_server(self._port, self._host, self._metrics.registry)
         return self._server.server_port
 
     async def stop(self, grace: float) -> None:
-        await self._service.until_idle()  # A drain is worth watching.
+        await self._until_idle()  # A drain is worth watching.
         await asyncio.to_thread(self._server.shutdown)
         self._server.server_close()

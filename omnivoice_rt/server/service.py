@@ -1,6 +1,7 @@
 """All that the doors share. A door only translates its protocol to and from this:
 
 with service.serving(Call("Synthesize"), authorization) as call:   # raises nothing but CallFailed
+    options = service.options(values)
     order = Order(await service.voices.choose(name, options), options, "mp3")
     speaking = await service.speak(call, text, order, live=True)
     async for piece in speaking.pieces(): ...
@@ -12,15 +13,15 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omnivoice_rt.runtime.engine.job import EngineStats
-from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.errors import InvalidRequest, UnknownOption
 from omnivoice_rt.runtime.options import OPTIONS, Options
+from omnivoice_rt.runtime.rendering.stream import Stream
 from omnivoice_rt.runtime.speech import Segment
 from omnivoice_rt.runtime.voices.store import VoiceStore
 from omnivoice_rt.server.admission import Admission
@@ -52,16 +53,21 @@ class Service:
     def __init__(self, settings: Settings, store: VoiceStore, keys: Keys) -> None:
         self.settings, self.keys = settings, keys
         self.health = Health()
-        self.stats = EngineStats()
         self.calls: set[Call] = set()
-        self.metrics = Metrics(self)
+        self.metrics = metrics = Metrics()
+        metrics.add_gauge("serving", "1 while health says serving", lambda: self.health.serving)
+        metrics.add_gauge("open_calls", "Calls under way", lambda: len(self.calls))
+        metrics.add_gauge(
+            "queue_rows", "Rows times passes that wait", lambda: metrics.engine_stats.backlog_rows
+        )
+        metrics.add_gauge("queue_fill", "The queue as a share of its bound", self._queue_fill)
         self._store = store
         self._planner = ThreadPoolExecutor(1, "planner")
         self._is_warm = False
 
     def attach(self, tts: Synthesizer) -> None:
         """Take a loaded model, and do once all that a first call would otherwise wait for. It blocks."""
-        self.tts, self.stats = tts, tts.engine.stats
+        self.tts, self.metrics.engine_stats = tts, tts.engine.stats
         self.admission = Admission(tts.engine, self.settings.max_queue)
         self.voices = Voices(tts, self._store, self.settings, self.admission)
         voice = self._store.get(self.settings.default_voice) if self.settings.default_voice else None
@@ -108,17 +114,28 @@ class Service:
         except Exception as error:
             failure = self._explain(call, error)
             code = failure.code
-            raise CallFailed(code, str(failure), failure.field) from None
+            raise CallFailed(code, str(failure), failure.field, is_our_field=failure.is_our_field) from None
         finally:
             self.calls.discard(call)
             self._record(call, code)
 
+    def options(self, values: Mapping[str, Any]) -> Options:
+        """The one place where a call's options are parsed."""
+        try:
+            return Options.parse(values)
+        except InvalidRequest as error:
+            raise error if error.field in OPTIONS else UnknownOption(error.field, error.problem) from None
+
     async def speak(self, call: Call, text: str, order: Order, *, live: bool) -> Speaking:
         """Start on a whole text. If `live`, somebody is listening: it starts short, and goes first."""
         self._take_text(call, text)
-        options = Options.parse(order.options)
+        options = order.options
         self.admission.check(live=live)
-        start = partial(self.tts.stream, text, voice=order.voice, live=live, **order.options)
+
+        def start() -> Stream:
+            request = self.tts.request(order.voice, options)
+            return self.tts.render(request, request.plan(text, live=live), live=live)
+
         is_long = len(text) > CHARACTERS_AT_ONCE or len(options.pronunciations or ()) > PRONUNCIATIONS_AT_ONCE
         stream = await asyncio.wrap_future(self._planner.submit(start)) if is_long else start()
         speaking = Speaking(call, stream, order, self.metrics, live=live)
@@ -134,9 +151,8 @@ class Service:
 
     def converse(self, call: Call, order: Order) -> Conversation:
         """Start on text that will arrive in pieces."""
-        Options.parse(order.options)
         self.admission.check(live=True)
-        stream = self.tts.open_stream(voice=order.voice, **order.options)
+        stream = self.tts.render(self.tts.request(order.voice, order.options), None, live=True)
         speaking = Speaking(call, stream, order, self.metrics, live=True)
         return Conversation(speaking, partial(self._take_text, call))
 
@@ -153,6 +169,9 @@ class Service:
     async def until_idle(self) -> None:
         while self.calls:
             await asyncio.sleep(0.02)
+
+    def _queue_fill(self) -> float:
+        return self.metrics.engine_stats.backlog_rows / self.settings.max_queue
 
     def _let_in(self, call: Call, authorization: str | None) -> None:
         self.keys.check(authorization)
@@ -177,9 +196,8 @@ class Service:
             call.facts["trace"] = trace_of(error)
             if self._is_warm and self.tts.engine.failure:  # Another replica can serve it.
                 failure = CallFailed(Code.UNAVAILABLE, "the engine has failed")
-        if failure.field:  # The name of an unknown option is the user's own text.
-            is_ours = failure.field in OPTIONS or "no such option" not in str(failure)
-            call.facts["field"] = failure.field if is_ours else "options"
+        if failure.field:
+            call.facts["field"] = failure.field if failure.is_our_field else "options"
         if self.settings.log_text:
             call.facts["error"] = str(error)[:MAX_LOGGED_CHARACTERS]
         return failure

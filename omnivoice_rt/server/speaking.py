@@ -5,13 +5,14 @@ from __future__ import annotations
 import asyncio
 import io
 import time
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from omnivoice_rt.runtime.audio.encoding import AudioEncoder
 from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.rendering.stream import Stream
 from omnivoice_rt.runtime.speech import Chunk, Segment
 from omnivoice_rt.runtime.voices.voice import Voice
@@ -26,10 +27,10 @@ PIECE_BYTES = 1 << 20
 class Order:
     """Everything about the speech that a client wants, but its text."""
 
-    voice: Voice | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
-    format: str = "pcm"
-    sample_rate: int | None = None
+    voice: Voice | None
+    options: Options
+    format: str
+    sample_rate: int | None
 
 
 @dataclass(frozen=True)

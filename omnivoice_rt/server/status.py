@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 
-from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError
+from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError, UnknownOption
 from omnivoice_rt.runtime.voices.store import UnknownVoice, VoiceExists
 
 # A message travels in a header, where one character can take 12 bytes and clients accept 8 KiB.
@@ -41,10 +41,11 @@ INVALID_REQUESTS = {
 class CallFailed(OmniVoiceError):
     """A failure as the client is to see it."""
 
-    def __init__(self, code: Code, message: str, field: str | None = None) -> None:
+    def __init__(
+        self, code: Code, message: str, field: str | None = None, *, is_our_field: bool = True
+    ) -> None:
         super().__init__(message[:MAX_MESSAGE_CHARACTERS])
-        self.code = code
-        self.field = field
+        self.code, self.field, self.is_our_field = code, field, is_our_field
 
 
 def failure_of(error: Exception) -> CallFailed:
@@ -52,7 +53,7 @@ def failure_of(error: Exception) -> CallFailed:
         return error
     if isinstance(error, InvalidRequest):
         code = next(code for code, kind in INVALID_REQUESTS.items() if isinstance(error, kind))
-        return CallFailed(code, str(error), error.field)
+        return CallFailed(code, str(error), error.field, is_our_field=not isinstance(error, UnknownOption))
     if isinstance(error, OmniVoiceError):
         return CallFailed(Code.INTERNAL, str(error))
     # Its own message may name the server's files.

@@ -6,14 +6,15 @@ import asyncio
 import hashlib
 import logging
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest, OmniVoiceError
+from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.voices.store import SUFFIX, VoiceExists, VoiceStore, checked_name
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.admission import Admission
@@ -54,9 +55,9 @@ class Voices:
                 self.cannot_clone = "its voice encoder did not load"
                 log("cloning is off", logging.WARNING, cause=str(error))
 
-    async def choose(self, name: str | None, options: Mapping[str, Any]) -> Voice | None:
+    async def choose(self, name: str | None, options: Options) -> Voice | None:
         """The named voice, or the default one for a request that neither names nor describes any."""
-        name = name or (None if options.get("instruct") else self._settings.default_voice)
+        name = name or (None if options.instruct else self._settings.default_voice)
         return await self.get(name) if name else None
 
     async def get(self, name: str) -> Voice:
@@ -104,15 +105,15 @@ class Voices:
 
         return await self._once(await asyncio.to_thread(fingerprint), self._cloner, clone)
 
-    async def designed(self, options: Mapping[str, Any], text: str | None = None) -> Voice:
+    async def designed(self, options: Options, text: str | None = None) -> Voice:
         """The voice that `instruct` describes. With a `seed` it is made once, and then remembered."""
         if text and len(text) > MAX_DESIGN_CHARACTERS:
             raise InvalidRequest("text", "must be a sentence or two that take 3 to 10 s to say")
-        described = hashlib.sha256(repr((sorted(options.items()), text)).encode()).digest()
-        key = object() if options.get("seed") is None else described
+        described = hashlib.sha256(repr((options, text)).encode()).digest()
+        key = object() if options.seed is None else described
         if key not in self._made:
             self._admission.check(live=True)
-        return await self._once(key, self._designers, partial(self._tts.design, text=text, **options))
+        return await self._once(key, self._designers, partial(self._tts.design_from, options, text))
 
     async def _once(self, key: Hashable, threads: ThreadPoolExecutor, make: Callable[[], Voice]) -> Voice:
         def forget_failure(made: asyncio.Future[Voice]) -> None:

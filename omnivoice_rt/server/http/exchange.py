@@ -150,7 +150,7 @@ class Endpoint:
 
     def _renamed(self, failure: CallFailed) -> CallFailed:
         name = self.field_names.get(failure.field or "")
-        if name is None or "no such option" in str(failure):
+        if name is None or not failure.is_our_field:
             return failure
         return CallFailed(failure.code, name + str(failure).removeprefix(failure.field or ""), name)
 

@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.options import OPTIONS, Options, Spec
+from omnivoice_rt.runtime.options import OPTIONS, Spec
 from omnivoice_rt.runtime.text.attributes import find_attributes
 
 # OpenAI's own limit.
@@ -24,7 +24,7 @@ class Fields:
             return default
         if kind is bytes and not isinstance(self._values[name], bytes):
             raise InvalidRequest(name, "must be a file, in a multipart form")
-        return self._pop(name, Spec(kind, "", choices=choices))
+        return Spec(kind, "", choices=choices).checked(name, self._pop(name, kind))
 
     def need(self, name: str, kind: type) -> Any:
         if name not in self._values:
@@ -36,17 +36,19 @@ class Fields:
         prose = self.take(prose_field, str, "")
         if len(prose) > MAX_PROSE_CHARACTERS:
             raise InvalidRequest(prose_field, f"is longer than {MAX_PROSE_CHARACTERS:,} characters")
-        options = {name: self._pop(name, spec) for name, spec in OPTIONS.items() if name in self._values}
-        Options.parse(self._values)  # Whatever is left is unknown.
-        found, is_rest_unused = (None, bool(prose)) if options.get("instruct") else find_attributes(prose)
+        kinds = {name: OPTIONS[name].kind if name in OPTIONS else str for name in self._values}
+        options = {name: self._pop(name, kind) for name, kind in kinds.items()}
+        found, is_rest_unused = (
+            (None, bool(prose)) if options.get("instruct", "") != "" else find_attributes(prose)
+        )
         headers = {"x-instructions-unused": "true"} if is_rest_unused else {}
         if found:
             options["instruct"], headers["x-instructions-applied"] = found, quote(found, safe=", ")
         return options, headers
 
-    def _pop(self, name: str, spec: Spec) -> Any:
+    def _pop(self, name: str, kind: type) -> Any:
         value = self._values.pop(name)
-        if self._from_form and isinstance(value, str) and spec.kind is not str:
+        if self._from_form and isinstance(value, str) and kind is not str:
             with contextlib.suppress(ValueError, RecursionError):  # The check then names the right kind.
-                value = json.loads(value.lower() if spec.kind is bool else value)
-        return spec.checked(name, value)
+                value = json.loads(value.lower() if kind is bool else value)
+        return value

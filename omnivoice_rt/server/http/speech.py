@@ -41,7 +41,8 @@ class SpeechMethods:
         is_streamed = fields.take("stream", bool, True)
         if as_events and not is_streamed:
             raise InvalidRequest("stream", "cannot be false where stream_format is sse")
-        options, headers = fields.options("instructions")
+        values, headers = fields.options("instructions")
+        options = self._service.options(values)
         order = Order(await self._voices.choose(name, options), options, format, sample_rate)
 
         if not is_streamed:

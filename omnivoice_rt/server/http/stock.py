@@ -8,6 +8,7 @@ import logging
 from pathlib import Path
 
 from omnivoice_rt.runtime.errors import OmniVoiceError
+from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.voices.store import UnknownVoice, VoiceExists, VoiceStore
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.logs import log
@@ -50,7 +51,7 @@ class StockVoices:
             if voice is None:
                 instruct, seed = STOCK[name]
                 made = await self._service.voices.designed(
-                    {"instruct": instruct, "seed": seed, "language": "en"}
+                    Options(instruct=instruct, seed=seed, language="en")
                 )
                 voice = await asyncio.to_thread(self._keep, key, made)
             self._kept.setdefault(name, voice)

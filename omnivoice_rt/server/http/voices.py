@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from fastapi import Response
 
 from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.voices.store import MAX_NAME_CHARACTERS, NAMES_IN_ERROR, UnknownVoice
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.http.errors import json_response
@@ -24,7 +24,7 @@ class VoiceMethods:
     def __init__(self, service: Service, stock: StockVoices) -> None:
         self._service, self._stock = service, stock
 
-    async def choose(self, name: str | None, options: Mapping[str, Any]) -> Voice | None:
+    async def choose(self, name: str | None, options: Options) -> Voice | None:
         """A stored voice, or else a stock one. An unknown name is a bad request, as at OpenAI, not a 404."""
         voices = self._service.voices
         if name in STOCK and not await voices.has(name):
@@ -53,13 +53,15 @@ class VoiceMethods:
                 fields.take("transcript", str),
                 fields.take("preprocess_prompt", bool, True),
             )
-            if any(fields.options("prompt")):
+            values, headers = fields.options("prompt")
+            if values or headers:
+                self._service.options(values)  # A mistyped field is named.
                 raise InvalidRequest("audio_sample", "does not go with a prompt or a design's options")
             voice = await voices.cloned(audio, transcript, preprocess_prompt=preprocess)
         else:
             text = fields.take("script_hint", str)
-            options, headers = fields.options("prompt")
-            if not options.get("instruct"):
+            values, headers = fields.options("prompt")
+            if not (options := self._service.options(values)).instruct:
                 problem = "give an audio_sample, or a prompt with attributes such as 'female, low pitch'"
                 raise InvalidRequest("prompt", problem)
             exchange.reply_headers |= headers

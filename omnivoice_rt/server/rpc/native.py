@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
-from typing import Any
 
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.options import OPTIONS
+from omnivoice_rt.runtime.options import OPTIONS, Options
 from omnivoice_rt.runtime.speech import Segment
 from omnivoice_rt.runtime.text.languages import LANGUAGES
 from omnivoice_rt.runtime.text.pronunciations import check_entry_count
@@ -60,7 +59,7 @@ class TextToSpeech(Methods):
         if request.HasField("recording"):
             voice = await self._cloned(request.recording)
         elif request.HasField("design"):
-            voice = await voices.designed(_options(request.design.options), request.design.text or None)
+            voice = await voices.designed(self._options(request.design.options), request.design.text or None)
         else:
             raise InvalidRequest("source", "give a recording or a design")
         await voices.add(request.name, voice, replace=request.replace)
@@ -85,13 +84,17 @@ class TextToSpeech(Methods):
     async def _order(self, config: pb.SpeechConfig) -> Order:
         if config.encoding not in FORMATS:
             raise InvalidRequest("encoding", f"{config.encoding} is not one that this server knows")
-        options = _options(config.options)
+        options = self._options(config.options)
         voice: Voice | None
         if config.HasField("recording"):
             voice = await self._cloned(config.recording)
         else:
             voice = await self._service.voices.choose(config.voice, options)
         return Order(voice, options, FORMATS[config.encoding], config.sample_rate or None)
+
+    def _options(self, message: pb.Options) -> Options:
+        check_entry_count(len(message.pronunciations))  # Before they are copied.
+        return self._service.options(options_in(message))
 
     async def _cloned(self, recording: pb.Recording) -> Voice:
         preprocess = recording.preprocess_prompt or not recording.HasField("preprocess_prompt")
@@ -101,11 +104,6 @@ class TextToSpeech(Methods):
     def _described(self, name: str, voice: Voice) -> pb.Voice:
         seconds = voice.frames / self._service.tts.checkpoint.codec.frame_rate
         return pb.Voice(name=name, transcript=voice.transcript, seconds=seconds, instruct=voice.instruct)
-
-
-def _options(message: pb.Options) -> dict[str, Any]:
-    check_entry_count(len(message.pronunciations))  # Before they are copied.
-    return options_in(message)
 
 
 def _speech(speaking: Speaking, audio: bytes, segments: Iterable[Segment]) -> pb.SynthesizeResponse:

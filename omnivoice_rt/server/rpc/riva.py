@@ -6,12 +6,13 @@ Never import Riva's `health_pb2`: it declares the standard health messages again
 from __future__ import annotations
 
 from collections.abc import AsyncIterator, Iterable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from riva.client.proto import riva_tts_pb2 as riva
 from riva.client.proto.riva_tts_pb2 import SynthesizeSpeechRequest as Request
 
 from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.speech import Segment
 from omnivoice_rt.runtime.text.languages import optional_language
 from omnivoice_rt.runtime.voices.samples import SENTENCES
@@ -61,10 +62,10 @@ class RivaSpeechSynthesis(Methods):
         return riva.RivaSynthesisConfigResponse(model_config=[model])
 
     async def _order(self, request: Request) -> Order:
-        format, options = fields.format_of(request), fields.options_of(request)
+        format, options = fields.format_of(request), self._service.options(fields.options_of(request))
         return Order(await self._voice(request, options), options, format, fields.sample_rate_of(request))
 
-    async def _voice(self, request: Request, options: dict[str, Any]) -> Voice:
+    async def _voice(self, request: Request, options: Options) -> Voice:
         voices, prompt, name = self._service.voices, request.zero_shot_data, request.voice_name
         if upload := fields.upload_of(prompt):
             return await voices.cloned(upload, prompt.transcript or None)
@@ -73,9 +74,9 @@ class RivaSpeechSynthesis(Methods):
         if voice := await voices.choose(name, options):
             return voice
         # Riva's clients make a call for each sentence, and all of them must get the same speaker.
-        language = optional_language(options.get("language"))
-        described = {"instruct": options.get("instruct"), "seed": options.get("seed", 0)}
-        return await voices.designed(described | {"language": language if language in SENTENCES else None})
+        language = optional_language(options.language)
+        language = language if language in SENTENCES else None
+        return await voices.designed(Options(language, options.instruct, seed=options.seed or 0))
 
 
 def _response(request: Request, audio: bytes, segments: Iterable[Segment]) -> riva.SynthesizeSpeechResponse:

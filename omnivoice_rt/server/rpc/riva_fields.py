@@ -14,7 +14,7 @@ from riva.client.proto.riva_tts_pb2 import SynthesizeSpeechRequest, ZeroShotData
 
 from omnivoice_rt.runtime.audio.formats import HIGHEST_RATE, LOWEST_RATE
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.options import OPTIONS, Options
+from omnivoice_rt.runtime.options import OPTIONS
 from omnivoice_rt.runtime.text.breaks import BREAK_TAG
 from omnivoice_rt.runtime.text.languages import optional_language
 from omnivoice_rt.runtime.text.pronunciations import check_entry_count
@@ -82,9 +82,7 @@ def options_of(request: SynthesizeSpeechRequest) -> dict[str, Any]:
     options: dict[str, Any] = {"language": language}
     if request.custom_dictionary.strip():
         options["pronunciations"] = pronunciations(request.custom_dictionary, language)
-    options |= {name: _typed(name, text) for name, text in request.custom_configuration.items()}
-    Options.parse(options)
-    return options
+    return options | {name: _typed(name, text) for name, text in request.custom_configuration.items()}
 
 
 def pronunciations(dictionary: str, language: str | None) -> dict[str, str]:
