@@ -1,3 +1,4 @@
+import copy
 import os
 import warnings
 from pathlib import Path
@@ -12,6 +13,7 @@ if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import write_random_checkpoint
+from tests.fake_engine import FakeEngine
 
 
 def pytest_runtest_setup(item):
@@ -58,3 +60,16 @@ def tts(small_checkpoint):
 
     with Synthesizer(small_checkpoint, device="cpu", precision="fp32") as synthesizer:
         yield synthesizer
+
+
+@pytest.fixture
+def engine():
+    return FakeEngine()
+
+
+@pytest.fixture
+def quick(tts, engine):
+    """The synthesizer on the fake engine."""
+    synthesizer = copy.copy(tts)
+    synthesizer.engine = engine
+    return synthesizer

@@ -8,7 +8,8 @@ from omnivoice_rt.runtime.errors import EngineError
 
 
 def test_a_small_list_is_submitted_at_once_and_returned_in_order(quick, engine):
-    engine.paused, texts = True, [f"Line {letter}." for letter in "abcdefgh"]
+    engine.hold()
+    texts = [f"Line {letter}." for letter in "abcdefgh"]
     with ThreadPoolExecutor(1) as pool:
         results = pool.submit(list, quick.say_many(texts))
         for _ in texts:
@@ -18,14 +19,14 @@ def test_a_small_list_is_submitted_at_once_and_returned_in_order(quick, engine):
             engine.finish(index)
         with pytest.raises(EngineError, match="out of memory"):
             results.result()
-    engine.paused = False
+    engine.resume()
     assert [speech.segments[0].text for speech in quick.say_many(texts)] == texts
 
 
 def test_endless_requests_are_read_only_a_little_ahead_and_closing_cancels_them(quick, engine, voice):
     results = quick.say_many(itertools.repeat("Good morning to you all."), voice=voice)
     next(results)
-    engine.paused = True
+    engine.hold()
     ahead = len(engine.jobs)
     assert 2 * engine.batch_rows < sum(job.rows for job in engine.jobs) < 5 * engine.batch_rows
     for _ in range(10):

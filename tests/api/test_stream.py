@@ -54,7 +54,8 @@ def test_a_short_opener_is_never_the_voice_and_never_in_another(quick, engine):
 
 
 def test_deadlines_follow_the_listener_and_whole_work_gives_way(quick, engine, voice, story):
-    engine.paused, before = True, time.monotonic()
+    engine.hold()
+    before = time.monotonic()
     streams = [quick.stream(story(5), voice=voice), quick.stream("Hello.", voice=voice, live=False)]
     first, second, whole = engine.jobs
     assert before <= first.deadline <= time.monotonic()
@@ -82,7 +83,7 @@ def test_it_does_not_run_far_ahead_of_its_reader(quick, engine, voice):
 
 
 def test_closing_or_dropping_frees_the_rows(quick, engine, voice, story):
-    engine.paused = True
+    engine.hold()
     with quick.stream(story(5), voice=voice) as stream:
         pass
     assert list(stream) == []
@@ -91,7 +92,7 @@ def test_closing_or_dropping_frees_the_rows(quick, engine, voice, story):
 
 
 def test_cancelling_the_reader_frees_the_rows_and_stops_the_source(quick, engine, voice, story):
-    engine.paused = True
+    engine.hold()
 
     async def main():
         started, stopped = asyncio.Event(), asyncio.Event()
@@ -114,7 +115,7 @@ def test_cancelling_the_reader_frees_the_rows_and_stops_the_source(quick, engine
 
 
 def test_many_async_streams_use_no_threads(quick, engine, voice):
-    engine.paused = True
+    engine.hold()
 
     async def main():
         threads = set(threading.enumerate())
@@ -170,7 +171,7 @@ def test_failures_of_the_source_and_of_the_engine_reach_the_reader(quick, engine
         quick.stream(broken(), voice=voice).collect()
     with pytest.raises(InvalidRequest, match=r"^text"):
         quick.stream([b"bytes"], voice=voice).collect()
-    engine.paused = True
+    engine.hold()
     stream = quick.stream(story(4), voice=voice)
     engine.futures[0].set_exception(EngineError("no audio"))
     with pytest.raises(EngineError):

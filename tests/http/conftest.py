@@ -4,39 +4,13 @@ import copy
 import io
 import threading
 import time
-from concurrent.futures import Future
 
 import numpy as np
 import pytest
 
 from omnivoice_rt import Voice, VoiceStore
 from omnivoice_rt.runtime.audio.encoding import encode_audio
-
-
-class GatedEngine:
-    """The real engine, until `allowed` jobs have passed. Later ones wait in `held` for the test."""
-
-    def __init__(self, engine):
-        self._engine = engine
-        self.allowed = float("inf")
-        self.jobs, self.held = [], []
-
-    def __getattr__(self, name):
-        return getattr(self._engine, name)
-
-    def submit(self, job):
-        self.jobs.append(job)
-        if (allowed := self.allowed) > 0:
-            self.allowed = allowed - 1
-            return self._engine.submit(job)
-        self.held.append((job, future := Future()))
-        return future
-
-    def release(self):
-        self.allowed = float("inf")
-        for job, future in self.held:
-            if not future.done():
-                future.set_result(self._engine.submit(job).result())
+from tests.fake_engine import FakeEngine
 
 
 class Running:
@@ -53,7 +27,7 @@ class Running:
         from omnivoice_rt.server.settings import Settings
 
         self.tts, self.store, self.may_load = copy.copy(tts), VoiceStore(folder), threading.Event()
-        self.engine = self.tts.engine = GatedEngine(tts.engine)
+        self.engine = self.tts.engine = FakeEngine(tts.engine)
         self.service = Service(Settings(**settings), VoiceStore(folder), Keys(keys))
         self._server = Server(self.service, [HttpDoor(self.service, 0, folder, allowed_hosts)])
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()))
@@ -76,7 +50,7 @@ class Running:
     def load(self):
         self.may_load.set()
         self.until(lambda: self.service.health.serving)
-        self.engine.jobs.clear()
+        self.engine.forget()
 
     def stop(self):
         with contextlib.suppress(RuntimeError):  # It has stopped already.

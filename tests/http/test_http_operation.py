@@ -45,7 +45,8 @@ def test_a_dropped_connection_cancels_the_work(server, story, fields, segments_m
         assert not segments_made or status_on(connection) == 200
         server.until(lambda: server.engine.held)
     server.until(lambda: server.calls("CANCELLED"))
-    assert all(future.cancelled() for _, future in server.engine.held) and not server.service.calls
+    assert all(future.cancelled() for future in server.engine.futures[segments_made:])
+    assert not server.service.calls
 
 
 def test_a_connection_dropped_within_its_body_is_no_failure(server):
@@ -56,11 +57,11 @@ def test_a_connection_dropped_within_its_body_is_no_failure(server):
 
 @pytest.mark.parametrize("stream_format", ["audio", "sse"])
 def test_a_failure_before_the_first_audio_is_a_status(server, stream_format):
-    server.engine.allowed = 0
+    server.engine.hold()
     with ThreadPoolExecutor(1) as threads:
         asked = threads.submit(server.speak, stream_format=stream_format, response_format="wav")
         server.until(lambda: server.engine.held)
-        server.engine.held[0][1].set_exception(EngineError("the audio is not finite"))
+        next(iter(server.engine.held)).set_exception(EngineError("the audio is not finite"))
     assert (asked.result().status_code, asked.result().json()["error"]["type"]) == (500, "server_error")
 
 
@@ -72,7 +73,7 @@ def test_a_failure_after_the_first_audio_cannot_pass_for_its_end(server, story, 
         "/audio/speech", body=body, cast_to=object, stream=True, stream_cls=openai.Stream[object]
     )
     server.until(lambda: server.engine.held)
-    server.engine.held[0][1].set_exception(EngineError("the audio is not finite"))
+    next(iter(server.engine.held)).set_exception(EngineError("the audio is not finite"))
     if stream_format == "sse":
         with pytest.raises(openai.APIError, match="not finite"):
             list(events)
@@ -157,13 +158,13 @@ def test_health_follows_loading_and_the_drain_and_open_streams_finish(start, sto
         assert health() == [503, 200]
         assert server.http.get("/v1/models").headers["connection"] == "close"
         server.until(lambda: server.service.health.state.value == "stopping")
-        server.engine.release()
+        server.engine.resume()
         assert response.read() == whole
 
 
 def test_a_call_that_outlasts_the_drain_is_told(start):
     server = start(drain_timeout=0.1)
-    server.engine.allowed = 0
+    server.engine.hold()
     with raw_post(server, json.dumps(server.request()).encode()) as connection:
         server.until(lambda: server.engine.held)
         server.stop()

@@ -45,12 +45,12 @@ def test_replicas_that_race_agree_on_one_voice(start, tts):
     winner, loser = start(), start()
     design = loser.tts.design
     loser.tts.design = lambda **options: design(**options | {"seed": 99})
-    loser.engine.allowed = 0
+    loser.engine.hold()
     with ThreadPoolExecutor(1) as threads:
         late = threads.submit(loser.speak, voice="onyx", seed=1)
         loser.until(lambda: loser.engine.held)
         early = winner.speak(voice="onyx", seed=1)
-        loser.engine.release()
+        loser.engine.resume()
         assert late.result().content == early.content and early.is_success
     assert len(list((winner.store.folder / "stock").iterdir())) == 1
 

@@ -69,7 +69,7 @@ def test_audio_plays_while_it_streams_and_downloads_whole(server, visit, tts, vo
     expect(page.locator("#segments [aria-current=true]")).to_have_count(1)
     expect(page.locator("#first")).to_contain_text("ms")
     expect(page.get_by_role("button", name="Download")).to_be_disabled()
-    server.engine.release()
+    server.engine.resume()
     expect(page.locator("#status")).to_have_text("Done, with seed 7")
 
     expected = tts.stream(story, voice=voice, language="de", seed=7).collect()
@@ -85,7 +85,7 @@ def test_audio_plays_while_it_streams_and_downloads_whole(server, visit, tts, vo
 
 def test_stop_cancels_the_work_and_a_failure_is_shown(server, visit):
     page = visit(server)
-    server.engine.allowed = 0
+    server.engine.hold()
     page.get_by_role("button", name="Speak").click()
     server.until(lambda: server.engine.held)
     page.get_by_role("button", name="Stop", exact=True).click()

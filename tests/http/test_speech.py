@@ -90,7 +90,7 @@ def test_audio_arrives_before_the_rest_is_made(server, tts, voice, story):
         parts = response.iter_bytes()
         first = next(parts)
         server.until(lambda: server.engine.held)
-        server.engine.release()
+        server.engine.resume()
         assert first + b"".join(parts) == in_process(tts, story, voice).encode("pcm")
 
 

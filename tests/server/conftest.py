@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import copy
 import importlib.util
 import threading
 import time
@@ -11,50 +10,11 @@ import numpy as np
 import pytest
 
 from omnivoice_rt import Speech, Voice, VoiceStore
-from omnivoice_rt.runtime.engine.job import EngineStats, Rendered
+from tests.fake_engine import tone
 
 NEEDED = ("av", "grpc", "grpc_health", "grpc_reflection", "prometheus_client", "psutil", "riva")
 if missing := [name for name in NEEDED if importlib.util.find_spec(name) is None]:
     pytest.skip(f"needs the server extra: {', '.join(missing)}", allow_module_level=True)
-
-
-class HeldEngine:
-    """Answers each job with a 440 Hz tone: at once, or while `holding`, when the test says so."""
-
-    max_rows = batch_rows = 4096
-    device, backend, precision, failure = "cpu", "stand-in", "fp32", None
-
-    def __init__(self):
-        self.holding, self.jobs, self.held = False, [], {}
-
-    @property
-    def stats(self):
-        return self
-
-    @property
-    def backlog_rows(self):
-        return sum(job.rows * job.options.num_step for job in list(self.held.values()))
-
-    def __getattr__(self, name):
-        return getattr(EngineStats(), name)
-
-    def submit(self, job):
-        self.jobs.append(job)
-        self.held[future := Future()] = job
-        future.add_done_callback(self.held.pop)
-        if not self.holding:
-            self.release()
-        return future
-
-    def release(self):
-        for future, job in list(self.held.items()):
-            tone = np.sin(np.arange(job.frames * 960) * (2 * np.pi * 440 / 24_000)).astype(np.float32) / 4
-            with contextlib.suppress(Exception):  # It was cancelled just now.
-                future.set_result(Rendered(np.full((8, job.frames), job.seed % 1024, np.int32), tone))
-
-    def resume(self):
-        self.holding = False
-        self.release()
 
 
 @pytest.fixture
@@ -67,18 +27,6 @@ def until():
         raise AssertionError("it never happened")
 
     return wait
-
-
-@pytest.fixture
-def engine():
-    return HeldEngine()
-
-
-@pytest.fixture
-def quick(tts, engine):
-    synthesizer = copy.copy(tts)
-    synthesizer.engine = engine
-    return synthesizer
 
 
 @pytest.fixture
@@ -96,7 +44,7 @@ def recording():
 
 @pytest.fixture
 def serve(quick, engine, store, until):
-    """Starts a server on a thread of this process: on the held engine, unless `load` gives another."""
+    """Starts a server on a thread of this process: on the fake engine, unless `load` gives another."""
     from omnivoice_rt.server.client import Client
     from omnivoice_rt.server.keys import Keys
     from omnivoice_rt.server.lifecycle import Server
@@ -128,9 +76,10 @@ def serve(quick, engine, store, until):
         running.client = cleanup.enter_context(Client(running.address, timeout=60))
         if wait:
             until(lambda: running.service.health.serving or ended.done())
-            engine.jobs.clear()
+            engine.forget()
         return running
 
+    engine.sound = tone
     with contextlib.ExitStack() as cleanup:
         yield start
 

@@ -16,7 +16,7 @@ def heard(events):
 
 
 def test_each_flush_is_acknowledged_after_its_own_audio(client, engine, until):
-    engine.holding = True
+    engine.hold()
     with client.converse(voice="ann") as talk:
         talk.flush()
         for text in ("One mo", "ment"), ("Thank you",):
@@ -31,7 +31,7 @@ def test_each_flush_is_acknowledged_after_its_own_audio(client, engine, until):
 
 
 def test_an_interrupt_frees_the_rows_and_the_talk_goes_on(client, engine, story, until):
-    engine.holding = True
+    engine.hold()
     with client.converse(voice="ann") as talk:
         talk.feed(story(5))
         talk.flush()

@@ -21,7 +21,8 @@ def start(channel, text, bulk=False, voice="ann", timeout=60, **options):
 
 def test_the_queue_is_bounded_by_work_and_spares_those_it_let_in(serve, channel, engine, story, until, fails):
     server = serve(max_queue=20_000)
-    line, engine.holding = channel(server), True
+    line = channel(server)
+    engine.hold()
     with server.client.converse(voice="ann") as earlier:
         until(lambda: server.metric("omnivoice_open_calls") == 1)
         light = [start(line, "Hi.", num_step=1) for _ in range(20)]
@@ -43,7 +44,8 @@ def test_the_queue_is_bounded_by_work_and_spares_those_it_let_in(serve, channel,
 @pytest.mark.parametrize("voice", ["ann", ""])
 def test_books_leave_room_for_a_conversation(serve, channel, engine, story, until, voice):
     server = serve()
-    line, engine.holding = channel(server), True
+    line = channel(server)
+    engine.hold()
     books = [start(line, story(100), bulk=True, voice=voice) for _ in range(20)]
     until(lambda: server.metric("omnivoice_calls_total", method=STREAM, code="RESOURCE_EXHAUSTED") == 14)
     waiting, urgent = len(engine.held), start(line, "Hello.")
@@ -60,7 +62,8 @@ def test_books_leave_room_for_a_conversation(serve, channel, engine, story, unti
     ("end", "code"), [("cancel", "CANCELLED"), ("hang up", "CANCELLED"), (None, "DEADLINE_EXCEEDED")]
 )
 def test_a_call_that_ends_early_frees_its_rows(server, channel, engine, story, until, end, code):
-    line, engine.holding = channel(server), True
+    line = channel(server)
+    engine.hold()
     grpc.channel_ready_future(line).result()
     call = start(line, story(5), timeout=60 if end else 0.5)
     until(lambda: engine.jobs)
@@ -71,14 +74,15 @@ def test_a_call_that_ends_early_frees_its_rows(server, channel, engine, story, u
 
 
 def test_a_book_cancelled_while_it_is_planned_is_not_spoken(server, quick, channel, engine, story, until):
-    plan, may_plan, engine.holding = quick.stream, threading.Barrier(2), True
+    plan, may_plan = quick.render, threading.Barrier(2)
+    engine.hold()
 
     def slow_plan(*arguments, **options):
         may_plan.wait()
         may_plan.wait()
         return plan(*arguments, **options)
 
-    quick.stream = slow_plan
+    quick.render = slow_plan
     call = start(channel(server), story(50))
     may_plan.wait()
     call.cancel()
@@ -115,7 +119,8 @@ def test_a_stalled_bulk_reader_keeps_nobody_out(serve, channel, story, until):
 
 
 def test_only_the_clients_own_silence_counts_as_idle(serve, engine, until, fails):
-    server, engine.holding = serve(idle_timeout=60), True
+    server = serve(idle_timeout=60)
+    engine.hold()
     with server.client.converse(voice="ann") as talk, ThreadPoolExecutor() as threads:
         whole = threads.submit(server.client.say, "Hello.", voice="ann")
         talk.feed("Hello")
@@ -141,7 +146,7 @@ def test_open_calls_are_limited(serve, until, fails):
 def test_an_underrun_is_counted_when_the_engine_is_late(server, engine, until):
     list(server.client.stream("Hi.\n\nYes.", voice="ann"))
     assert server.metric("omnivoice_underruns_total") == 0
-    engine.holding = True
+    engine.hold()
     with server.client.converse(voice="ann", speed=4, paragraph_pause=0) as talk:
         talk.feed("Hi.\n\nYes.\n\nNo.")
         talk.end()

@@ -50,7 +50,7 @@ def test_calls_are_still_taken_for_a_while_after_health_turns(serve, channel, un
 
 
 def test_a_drain_lets_open_calls_finish_and_takes_no_more(server, engine, story, until, fails):
-    engine.holding = True
+    engine.hold()
     with server.client.converse(voice="ann") as talk:
         until(lambda: server.service.calls)
         server.stop()
@@ -78,7 +78,7 @@ def test_an_idle_engine_has_not_hung_but_a_silent_busy_one_has(serve, engine, fa
     with server.client.converse() as bystander:
         with pytest.raises(TimeoutError):
             server.ended.result(0.5)
-        engine.holding = True
+        engine.hold()
         fails("UNAVAILABLE", server.client.say, "Hi.")
         assert "engine" in fails("UNAVAILABLE", next, bystander)
     assert server.ended.result(60) is False
