@@ -7,16 +7,19 @@ OUTPUT.journal, so that after a crash or an edit the same command renders only w
 from __future__ import annotations
 
 import argparse
-import contextlib
+import itertools
 import logging
 import sys
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from omnivoice_rt.cli import flags, remote, speaker
 from omnivoice_rt.runtime.audio.formats import format_of
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.longform.subtitles import is_vtt, subtitle_file
+from omnivoice_rt.runtime.longform.subtitles import is_vtt
+
+if TYPE_CHECKING:
+    from omnivoice_rt.runtime.longform.output import Output
 
 logger = logging.getLogger(__name__)
 
@@ -65,45 +68,31 @@ def check_outputs(args: argparse.Namespace) -> None:
             raise InvalidRequest("output", f"{output} is also an input, and would be overwritten")
 
 
-def say_on_server(args: argparse.Namespace, text: str, options: dict[str, Any]) -> None:
-    from omnivoice_rt.runtime.audio.encoding import audio_file
+def say_on_server(args: argparse.Namespace, text: str, output: Output, options: dict[str, Any]) -> None:
     from omnivoice_rt.server.client import Client
 
     who = {name: getattr(args, name) for name in ("voice", "audio", "transcript", "preprocess_prompt")}
-    with Client(**remote.connection(args)) as client, contextlib.ExitStack() as stack:
-        rate, samples = client.info().sample_rate, 0
-        add_cue: Any = (
-            stack.enter_context(subtitle_file(args.subtitles)) if args.subtitles else lambda _: None
-        )
-        encoder = stack.enter_context(audio_file(args.output, rate, args.sample_rate))
-        for reply in client.stream(text, live=False, format="f32", **who, **options):
-            encoder.encode(reply.samples)
-            samples += len(reply.samples)
-            for segment in reply.segments:
-                add_cue(segment)
-    logger.info(WROTE, args.output, samples / rate, reply.seed)
+    with Client(**remote.connection(args)) as client:
+        first = next(replies := client.stream(text, live=False, format="f32", **who, **options))
+        pieces = ((reply.samples, reply.segments) for reply in itertools.chain([first], replies))
+        logger.info(WROTE, args.output, output.write(pieces, first.sample_rate), first.seed)
 
 
 def run(args: argparse.Namespace) -> None:
     from omnivoice_rt.runtime.longform.book import write_book
+    from omnivoice_rt.runtime.longform.output import Output
 
     check_outputs(args)
     options, text = flags.given_options(args), read_text(args)
+    output = Output(args.output, args.sample_rate, args.subtitles)
     if args.server:
-        say_on_server(args, text, options)
+        say_on_server(args, text, output, options)
         return
     voice, recording = speaker.saved_voice(args), speaker.read_audio_flag(args)
     with flags.open_synthesizer(args) as tts:
-        report = write_book(
-            tts,
-            text,
-            args.output,
-            options,
-            voice=speaker.clone_with(tts.clone, recording, args) if recording else voice,
-            sample_rate=args.sample_rate,
-            subtitles=args.subtitles,
-            resumable=args.file is not None and not args.no_journal,
-        )
+        voice = speaker.clone_with(tts.clone, recording, args) if recording else voice
+        resumable = args.file is not None and not args.no_journal
+        report = write_book(tts, text, output, options, voice=voice, resumable=resumable)
     logger.info(WROTE, args.output, report.seconds, report.seed)
     if report.journal:
         logger.info(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import dataclasses
 import io
 import json
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,10 +14,10 @@ import numpy as np
 from tqdm import tqdm
 
 from omnivoice_rt.runtime.atomic import remove_drafts
-from omnivoice_rt.runtime.audio.encoding import audio_file
 from omnivoice_rt.runtime.engine.job import Job, Rendered
 from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
-from omnivoice_rt.runtime.longform.subtitles import subtitle_file
+from omnivoice_rt.runtime.longform.output import Output, Piece
+from omnivoice_rt.runtime.speech import Chunk
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.voice import Voice
 
@@ -95,35 +95,35 @@ class BookCache:
 def write_book(
     tts: Synthesizer,
     text: str,
-    output: Path,
+    output: Output,
     options: Mapping[str, Any],
     *,
     voice: Voice | None = None,
-    sample_rate: int | None = None,
-    subtitles: Path | None = None,
     resumable: bool = True,
 ) -> BookReport:
     """Write what `tts.say` would give, holding only a few segments' audio at a time."""
     request = tts.request(voice, options)
     segments = request.plan(text, live=False)
-    journal = output.with_name(output.name + ".journal") if resumable and len(segments) > 1 else None
-    frame_rate, samples, cache = tts.checkpoint.codec.frame_rate, 0, None
-    with ExitStack() as stack:
-        if journal:
-            cache = BookCache(stack.enter_context(open_journal(journal)), tts.fingerprint, segments)
+    journal = Path(f"{output.path}.journal") if resumable and len(segments) > 1 else None
+    cache = None
+    with open_journal(journal) if journal else nullcontext() as entries:
+        if entries:
+            cache = BookCache(entries, tts.fingerprint, segments)
             request.seed = cache.seed(request.seed, given=request.options.seed is not None)
-            for path in filter(None, (output, subtitles)):
+            for path in filter(None, (output.path, output.subtitles)):
                 remove_drafts(path.parent, [path.name])
-        add_cue = stack.enter_context(subtitle_file(subtitles)) if subtitles else None
-        encoder = stack.enter_context(audio_file(output, tts.sample_rate, sample_rate))
-        total = sum(segment.frames for segment in segments) / frame_rate
-        bar = stack.enter_context(tqdm(total=total, bar_format=PROGRESS_BAR, disable=None, leave=False))
-        for chunk in stack.enter_context(tts.render(request, segments, live=False, cache=cache)):
-            encoder.encode(chunk.audio)
-            samples += len(chunk.audio)
-            if add_cue:
-                add_cue(chunk)
-            bar.update(min(chunk.frames / frame_rate, total - bar.n))
+        with tts.render(request, segments, live=False, cache=cache) as chunks:
+            seconds = output.write(_with_progress(chunks, segments, tts), tts.sample_rate)
         if cache:
             cache.drop_unused()
-    return BookReport(samples / tts.sample_rate, request.seed, journal, cache.reused if cache else 0)
+    return BookReport(seconds, request.seed, journal, cache.reused if cache else 0)
+
+
+def _with_progress(
+    chunks: Iterable[Chunk], plan: Sequence[PlannedSegment], tts: Synthesizer
+) -> Iterator[Piece]:
+    frames, scale = sum(segment.frames for segment in plan), 1 / tts.checkpoint.codec.frame_rate
+    with tqdm(total=frames, unit_scale=scale, bar_format=PROGRESS_BAR, disable=None, leave=False) as bar:
+        for chunk in chunks:
+            yield chunk.audio, [chunk]
+            bar.update(chunk.frames)

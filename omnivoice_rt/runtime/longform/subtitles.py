@@ -7,13 +7,16 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from omnivoice_rt.runtime.atomic import atomic_file
 from omnivoice_rt.runtime.errors import InvalidRequest
 
-if TYPE_CHECKING:
-    from omnivoice_rt.runtime.speech import Segment
+
+class Cue(NamedTuple):
+    text: str
+    start: float
+    end: float
 
 
 def is_vtt(path: Path) -> bool:
@@ -23,14 +26,14 @@ def is_vtt(path: Path) -> bool:
 
 
 @contextmanager
-def subtitle_file(path: Path) -> Iterator[Callable[[Segment], None]]:
+def subtitle_file(path: Path) -> Iterator[Callable[[Cue], None]]:
     """A function that adds a cue. The file appears when the block succeeds."""
     vtt, numbers = is_vtt(path), itertools.count(1)
 
-    def add(segment: Segment) -> None:
-        times = f"{_timestamp(segment.start, vtt)} --> {_timestamp(segment.end, vtt)}"
+    def add(cue: Cue) -> None:
+        times = f"{_timestamp(cue.start, vtt)} --> {_timestamp(cue.end, vtt)}"
         # SRT has no escapes. Look-alikes keep the text from being read as a tag or as a cue's times.
-        text = html.escape(segment.text, quote=False) if vtt else segment.text.translate(_SRT_BRACKETS)
+        text = html.escape(cue.text, quote=False) if vtt else cue.text.translate(_SRT_BRACKETS)
         file.write(f"{next(numbers)}\n{times}\n{text}\n\n".encode())
 
     with atomic_file(path) as file:
