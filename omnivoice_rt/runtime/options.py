@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,6 +24,10 @@ class Spec:
     default: Any = None
     bounds: tuple[float, float] | None = None
     choices: tuple[str, ...] | None = None
+    in_engine: bool = False
+    """Whether the engine reads it. The others shape the text before, or the samples after."""
+    late: bool = False
+    """Marks an engine option that is newer than the book journal, whose keys omit it at its default."""
 
     def checked(self, name: str, value: Any) -> Any:
         """`value` as a plain `kind`, or an error that names the option."""
@@ -36,9 +41,12 @@ class Spec:
         return self.kind(value)
 
 
-def _option(kind: type, default: Any, help: str, *bounds: float, choices: Any = None) -> Any:
-    spec = Spec(kind, help, default, (bounds[0], bounds[1]) if bounds else None, choices)
+def _option(kind: type, default: Any, help: str, *bounds: float, **rest: Any) -> Any:
+    spec = Spec(kind, help, default, (bounds[0], bounds[1]) if bounds else None, **rest)
     return dataclasses.field(default=default, metadata={"spec": spec})
+
+
+_sampler: Any = functools.partial(_option, in_engine=True)
 
 
 @dataclass(frozen=True)
@@ -58,16 +66,16 @@ class Options:
     audio_chunk_duration: float = _option(float, 15.0, "seconds a segment of long text aims for", 1, 60)
     audio_chunk_threshold: float = _option(float, 30.0, "seconds no segment exceeds", 1, 60)
 
-    num_step: int = _option(int, 32, "passes over each segment", 1, 256)
-    guidance_scale: float = _option(float, 2.0, "classifier-free guidance; 0 turns it off", 0, 20)
-    t_shift: float = _option(float, 0.1, "below 1, early passes fill fewer cells", 0.001, 100)
-    layer_penalty_factor: float = _option(float, 5.0, "how strongly early codebooks go first", 0, 100)
-    position_temperature: float = _option(float, 5.0, "noise in the choice of cells; 0 is none", 0, 100)
-    class_temperature: float = _option(float, 0.0, "noise in the choice of codes; 0 is none", 0, 100)
+    num_step: int = _sampler(int, 32, "passes over each segment", 1, 256)
+    guidance_scale: float = _sampler(float, 2.0, "classifier-free guidance; 0 turns it off", 0, 20)
+    t_shift: float = _sampler(float, 0.1, "below 1, early passes fill fewer cells", 0.001, 100)
+    layer_penalty_factor: float = _sampler(float, 5.0, "how strongly early codebooks go first", 0, 100)
+    position_temperature: float = _sampler(float, 5.0, "noise in the choice of cells; 0 is none", 0, 100)
+    class_temperature: float = _sampler(float, 0.0, "noise in the choice of codes; 0 is none", 0, 100)
 
-    preset: str = _option(str, "exact", "fast approximates the model", choices=tuple(PRESETS))
-    prefix_refresh: int | None = _option(int, None, "recompute the prefix every n passes", 1, 256)
-    guidance_refresh: int | None = _option(
+    preset: str = _sampler(str, "exact", "fast approximates the model", choices=tuple(PRESETS))
+    prefix_refresh: int | None = _sampler(int, None, "recompute the prefix every n passes", 1, 256)
+    guidance_refresh: int | None = _sampler(
         int, None, "recompute the unconditional state every m passes", 1, 256
     )
 

@@ -17,17 +17,13 @@ from omnivoice_rt.runtime.atomic import remove_drafts
 from omnivoice_rt.runtime.engine.job import Job, Rendered
 from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
 from omnivoice_rt.runtime.longform.output import Output, Piece
+from omnivoice_rt.runtime.options import OPTIONS
 from omnivoice_rt.runtime.speech import Chunk
 from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.voice import Voice
 
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.synthesizer import Synthesizer
-
-# These act before the engine, and so show in a job's other fields, or after it.
-OUTSIDE_THE_ENGINE = {"language", "instruct", "speed", "duration", "seed", "denoise", "normalize_text"}
-OUTSIDE_THE_ENGINE |= {"pronunciations", "paragraph_pause", "audio_chunk_duration", "audio_chunk_threshold"}
-OUTSIDE_THE_ENGINE |= {"postprocess_output", "pad_duration", "fade_duration"}
 
 PROGRESS_BAR = "{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s of speech [{elapsed}<{remaining}]"
 
@@ -86,7 +82,9 @@ class BookCache:
 
     def _key(self, job: Job) -> str:
         sampling = {
-            name: value for name, value in vars(job.options).items() if name not in OUTSIDE_THE_ENGINE
+            name: value
+            for name, value in vars(job.options).items()
+            if (spec := OPTIONS[name]).in_engine and not (spec.late and value == spec.default)
         }
         voice = None if job.voice_codes is None else job.voice_codes.tolist()
         return digest(self._fingerprint, list(job.text_ids), voice, job.frames, job.seed, sampling)
