@@ -167,9 +167,9 @@ def _speak(args: argparse.Namespace, rows: Sequence[Row], voice: Voice | None) -
     """One model is loaded at a time, and neighbouring settings that can share it do."""
     from tqdm.contrib.logging import tqdm_logging_redirect
 
-    from omnivoice_rt.evaluation.synthesis import TimedBatch, save_prompt
+    from omnivoice_rt.evaluation.synthesis import save_prompt, speak_column
 
-    options, cloning = flags.given_options(args), speaker.cloning_options(args)
+    options, batching = flags.given_options(args), {"voice": voice, "cloning": speaker.cloning_options(args)}
     shared = {name: getattr(args, name) for name in LOADING}
     settings = (
         replace(one, loading={**shared, **one.loading}) for one in args.sources if isinstance(one, Setting)
@@ -183,16 +183,11 @@ def _speak(args: argparse.Namespace, rows: Sequence[Row], voice: Voice | None) -
                 if voice and args.speaker_model and number == 0:
                     save_prompt(tts, voice, args.output / PROMPT_NAME)
                 for setting in sharing:
-                    batch = TimedBatch(tts, setting, args.output, options, voice, cloning)
                     with tqdm_logging_redirect(
                         desc=setting.name, total=len(rows), unit="row", disable=None, leave=False
                     ) as bar:
-                        column = batch.column(rows, lambda _: bar.update())
-                    if batch.skipped:
-                        logger.info(
-                            "%s: %d rows and their times are from an earlier run.",
-                            setting.name,
-                            batch.skipped,
+                        column = speak_column(
+                            tts, setting, rows, args.output, options, lambda _: bar.update(), **batching
                         )
                     yield column
         except OmniVoiceError as error:

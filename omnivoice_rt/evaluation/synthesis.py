@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
+import logging
 import platform
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,8 +16,8 @@ import torch
 
 from omnivoice_rt.evaluation.takes import Column, Setting, Take
 from omnivoice_rt.runtime.errors import CheckpointError, OmniVoiceError
-from omnivoice_rt.runtime.longform.batch import Batch
-from omnivoice_rt.runtime.longform.journal import digest, open_journal
+from omnivoice_rt.runtime.longform.batch import Batch, Task
+from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
 from omnivoice_rt.runtime.longform.rows import BadRow, Row
 from omnivoice_rt.runtime.speech import Speech
 from omnivoice_rt.runtime.voices.voice import Voice
@@ -23,72 +25,59 @@ from omnivoice_rt.runtime.voices.voice import Voice
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.synthesizer import Synthesizer
 
+logger = logging.getLogger(__name__)
+
 TIMINGS_NAME = ".omnivoice-rt.timings"
 
 
-class TimedBatch(Batch):
-    """`options` serve the rows that have none of their own, and the setting's come before both."""
+def speak_column(
+    tts: Synthesizer,
+    setting: Setting,
+    rows: Sequence[Row],
+    output: Path,
+    options: Mapping[str, Any],
+    on_row: Callable[[BadRow | None], object],
+    **batching: Any,
+) -> Column:
+    """A setting's options come before a row's, and a row's before `options`. `batching` goes to `Batch`."""
+    folder = output / setting.folder_name
+    setup = {**setting.loading, "random_weights": tts.checkpoint.is_random}
+    setup |= {name: getattr(tts.engine, name) for name in ("device", "backend", "precision")}
+    with open_journal(folder / TIMINGS_NAME) as timings:
+        speak = functools.partial(_speak_timed, tts, timings)
+        batch = Batch(tts, folder, options, speak=speak, setup=(setup, platform.node()), **batching)
+        batch.run([_with_setting(row, setting, options.get("seed", 0)) for row in rows], on_row)
+        failed = {bad.line: Take(failure=bad.problem) for bad in batch.failed}
+        takes = [
+            failed.get(row.line) or Take(folder / row.file_name, **json.loads(timings.get(row.id) or "{}"))
+            for row in rows
+        ]
+    if batch.skipped:
+        logger.info("%s: %d rows and their times are from an earlier run.", setting.name, batch.skipped)
+    return Column(setting.name, takes, {**setup, "options": {**options, **setting.options}})
 
-    def __init__(
-        self,
-        tts: Synthesizer,
-        setting: Setting,
-        output: Path,
-        options: Mapping[str, Any],
-        voice: Voice | None,
-        cloning: Mapping[str, Any],
-    ) -> None:
-        super().__init__(tts, output / setting.folder_name, options, voice=voice, cloning=cloning)
-        self._setting = setting
-        self._setup = {
-            **setting.loading,
-            "random_weights": tts.checkpoint.is_random,
-            "device": tts.engine.device,
-            "backend": tts.engine.backend,
-            "precision": tts.engine.precision,
-        }
 
-    def column(self, rows: Sequence[Row], on_row: Callable[[BadRow | None], object]) -> Column:
-        """Rows that an earlier run finished keep their audio and their times."""
-        with open_journal(self._folder / TIMINGS_NAME) as self._timings:
-            self.run([self._with_setting(row) for row in rows], on_row)
-            failures = {bad.line: bad.problem for bad in self.failed}
-            takes = [
-                Take(failure=failures[row.line]) if row.line in failures else self._take(row) for row in rows
-            ]
-        options = {**self._options, **self._setting.options}
-        return Column(self._setting.name, takes, {**self._setup, "options": options})
+def _with_setting(row: Row, setting: Setting, seed: int) -> Row:
+    """The seed depends on the id and on no setting: takes are paired, and repeated texts still differ."""
+    seed = int(digest(seed, row.id)[:7], 16)
+    return dataclasses.replace(row, options={"seed": seed, **row.options, **setting.options})
 
-    def _with_setting(self, row: Row) -> Row:
-        """The seed depends on the id and on no setting: takes are paired, and repeated texts still differ."""
-        seed = int(digest(self._options.get("seed", 0), row.id)[:7], 16)
-        return dataclasses.replace(row, options={"seed": seed, **row.options, **self._setting.options})
 
-    def _take(self, row: Row) -> Take:
-        return Take(self._folder / row.file_name, **json.loads(self._timings.get(row.id) or "{}"))
-
-    def _inputs(self, row: Row) -> str:
-        return digest(super()._inputs(row), self._setup, platform.node())
-
-    def _speak(self, requests: Iterator[dict[str, Any]]) -> Iterator[Speech | OmniVoiceError]:
-        """A request's voice is cloned as it is drawn, and its file is saved after: both are off the clock."""
-        is_warm = False
-        for request in requests:
-            if not is_warm:
-                is_warm = isinstance(self._timed(request), Speech)
-            yield self._timed(request)
-
-    def _timed(self, request: dict[str, Any]) -> Speech | OmniVoiceError:
+def _speak_timed(
+    tts: Synthesizer, timings: Journal, tasks: Iterator[Task]
+) -> Iterator[Speech | OmniVoiceError]:
+    """A row's voice is cloned as it is drawn, and its file is saved after: both are off the clock."""
+    is_warm = False
+    for row, request in tasks:
+        is_warm = is_warm or isinstance(next(tts.say_many([request], return_exceptions=True)), Speech)
         start = time.perf_counter()
-        (result,) = self._tts.say_many([request], return_exceptions=True)
-        self._seconds = time.perf_counter() - start
-        return result
-
-    def _save(self, row: Row, speech: Speech) -> None:
-        super()._save(row, speech)
-        generated = sum(segment.frames for segment in speech.segments) / self._tts.checkpoint.codec.frame_rate
-        timing = {"seed": speech.seed, "seconds": self._seconds, "generated_seconds": generated}
-        self._timings.put(row.id, json.dumps(timing).encode())
+        (result,) = tts.say_many([request], return_exceptions=True)
+        seconds = time.perf_counter() - start
+        if isinstance(result, Speech):
+            generated = sum(segment.frames for segment in result.segments) / tts.checkpoint.codec.frame_rate
+            timing = {"seed": result.seed, "seconds": seconds, "generated_seconds": generated}
+            timings.put(row.id, json.dumps(timing).encode())
+        yield result
 
 
 @torch.inference_mode()

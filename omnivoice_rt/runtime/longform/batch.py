@@ -24,9 +24,15 @@ logger = logging.getLogger(__name__)
 
 JOURNAL_NAME = ".omnivoice-rt.journal"
 
+Task = tuple[Row, dict[str, Any]]
+"""A row, and the arguments of `say` that speak it."""
+
 
 class Batch:
-    """`voice` and `options` serve the rows that have none of their own. `cloning` goes to `tts.clone`."""
+    """`voice` and `options` serve the rows that have none of their own. `cloning` goes to `tts.clone`.
+
+    `speak` takes the place of `tts.say_many`. Rows that were spoken with another `setup` are done again.
+    """
 
     def __init__(
         self,
@@ -37,11 +43,17 @@ class Batch:
         voice: Voice | None = None,
         cloning: Mapping[str, Any] | None = None,
         sample_rate: int | None = None,
+        speak: Callable[[Iterator[Task]], Iterator[Speech | OmniVoiceError]] | None = None,
+        setup: Sequence[object] = (),
     ) -> None:
         self.written = self.skipped = 0
         self.failed: list[BadRow] = []
         self._tts, self._folder, self._options = tts, folder, options
         self._voice, self._cloning, self._sample_rate = voice, cloning or {}, sample_rate
+        self._speak = speak or (
+            lambda tasks: tts.say_many((task[1] for task in tasks), return_exceptions=True)
+        )
+        self._setup = setup
         self._voice_digest = voice and digest(voice.to_dict())
         self._recording_digest = functools.cache(file_hash)
         self._cloned: dict[tuple[Path, str | None], Voice | InvalidRequest] = {}
@@ -64,15 +76,12 @@ class Batch:
                 self.written += 1
                 on_row(None)
 
-    def _speak(self, requests: Iterator[dict[str, Any]]) -> Iterator[Speech | OmniVoiceError]:
-        return self._tts.say_many(requests, return_exceptions=True)
-
     def _save(self, row: Row, speech: Speech) -> None:
         speech.save(self._folder / row.file_name, self._sample_rate)
 
     def _requests(
         self, rows: Sequence[Row | BadRow], journal: Journal, started: deque[tuple[Row, str]]
-    ) -> Iterator[dict[str, Any]]:
+    ) -> Iterator[Task]:
         recordings = {row.recording for row in rows if isinstance(row, Row)}
         for row in rows:
             if isinstance(row, BadRow):
@@ -92,7 +101,7 @@ class Batch:
                 self._fail(BadRow(row.line, str(error)))
                 continue
             started.append((row, inputs))
-            yield {**self._options, **row.options, "text": row.text, "voice": voice}
+            yield row, {**self._options, **row.options, "text": row.text, "voice": voice}
 
     def _inputs(self, row: Row) -> str:
         """A digest of everything that shapes the row's file."""
@@ -102,7 +111,8 @@ class Batch:
             cloning = {**self._cloning, "asr_model": None} if row.transcript else self._cloning
             voice = [self._recording_digest(row.recording), row.transcript, cloning]
         options = {**self._options, **row.options}
-        return digest(self._tts.fingerprint, row.text, voice, options, self._sample_rate)
+        inputs = digest(self._tts.fingerprint, row.text, voice, options, self._sample_rate)
+        return digest(inputs, *self._setup) if self._setup else inputs
 
     def _receipt(self, row: Row, inputs: str) -> bytes:
         return f"{inputs} {file_hash(self._folder / row.file_name)}".encode()
