@@ -1,10 +1,12 @@
 import io
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
 
 from omnivoice_rt import InvalidRequest
+from omnivoice_rt.runtime.audio import recording
 from omnivoice_rt.runtime.audio.recording import read_recording
 
 av = pytest.importorskip("av")
@@ -93,3 +95,40 @@ def test_a_tag_that_is_not_utf8_does_no_harm():
     tags = chunk(b"LIST", b"INFO" + chunk(b"INAM", "Zoë\0".encode("latin-1")))
     wav = chunk(b"RIFF", b"WAVE" + header + tags + chunk(b"data", samples.tobytes()))
     np.testing.assert_array_equal(read_recording(wav)[0], samples / 32768)
+
+
+@pytest.mark.parametrize(
+    ("container", "codec"),
+    [
+        *[(container, "pcm_s16le") for container in ("wav", "w64", "caf")],
+        *[(container, "pcm_s16be") for container in ("aiff", "au")],
+        ("flac", "flac"),
+        ("mp3", "libmp3lame"),
+        ("webm", "libopus"),
+        ("ipod", "aac"),
+    ],
+)
+def test_a_file_that_is_cut_short_says_so(container, codec):
+    whole = recorded(container, codec, 48_000, seconds=3)
+    assert len(read_recording(whole)[0]) == pytest.approx(3 * 48_000, rel=0.01)
+    with pytest.raises(InvalidRequest, match="cut short"):
+        read_recording(whole[: len(whole) * 7 // 8])
+
+
+@pytest.mark.parametrize("length", [0, 0xFFFFFFFF, 0x7FFFFFFF, 0x7FFFF000, 0x80000000])
+def test_a_streamed_wav_has_no_length_and_is_read_whole(length):
+    wav = bytearray(recorded("wav", "pcm_s16le", 48_000))
+    for offset in (4, wav.index(b"data") + 4):
+        struct.pack_into("<I", wav, offset, length)
+    assert len(read_recording(wav)[0]) == 48_000
+
+
+def test_a_long_recording_at_a_high_rate_is_brought_down_as_it_is_read(monkeypatch):
+    monkeypatch.setattr(recording, "MAX_SAMPLES", 100_000)
+    file = recorded("flac", "flac", 384_000, seconds=4)
+    tracemalloc.start()
+    audio, rate = read_recording(file)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert rate == 48_000 and peak < 2 * 384_000 * 4
+    np.testing.assert_allclose(audio[50:-50], stereo(48_000, 4).mean(axis=0)[50:-50], atol=1e-3)

@@ -9,6 +9,9 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+from omnivoice_rt.runtime.audio.encoding import AudioEncoder
+from omnivoice_rt.runtime.audio.formats import HIGHEST_RATE
+from omnivoice_rt.runtime.audio.headers import promised_seconds
 from omnivoice_rt.runtime.audio.silence import Samples
 from omnivoice_rt.runtime.errors import InvalidRequest
 
@@ -17,6 +20,8 @@ Recording = str | os.PathLike[str] | bytes | tuple[Any, int]
 
 MAX_RECORDING_SECONDS = 120
 RATES = range(4_000, 384_001)
+# The longest clip that is cloned as it is, at the highest rate. More is brought down to 48 kHz as it is read.
+MAX_SAMPLES = 30 * RATES[-1]
 # Left to itself, FFmpeg also opens playlists, which name other files and URLs.
 CONTAINERS = "wav,w64,aiff,caf,au,flac,mp3,aac,ogg,mov,matroska,amr,asf"
 
@@ -62,7 +67,8 @@ def _from_array(samples: Any, rate: int) -> tuple[Samples, int]:
 def _decode(file: BinaryIO) -> tuple[Samples, int]:
     import av
 
-    pieces, samples, rate = [], 0, 0
+    kept, lowering = bytearray(), None
+    samples, rate, reached = 0, 0, 0.0
     try:
         options = {"format_whitelist": CONTAINERS}
         # Before 19, which needs Python 3.12, PyAV refuses tags that are not UTF-8 unless it is told not to.
@@ -77,13 +83,27 @@ def _decode(file: BinaryIO) -> tuple[Samples, int]:
                 _check_size(samples, rate)
                 if decoded.sample_rate != rate:
                     raise InvalidRequest("audio", "the sample rate changes within the recording")
+                reached = max(samples, (decoded.time or 0) * rate + decoded.samples) / rate
+                if samples > MAX_SAMPLES and lowering is None:
+                    lowering = AudioEncoder("f32", rate, HIGHEST_RATE)
+                    pieces = np.array_split(np.frombuffer(kept, np.float32), 100)
+                    kept = bytearray().join(map(lowering.encode, pieces))
+                    del pieces
                 for frame in to_float.resample(decoded):
-                    pieces.append(frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1))
+                    mono = frame.to_ndarray().reshape(frame.samples, -1).mean(axis=1)
+                    kept += lowering.encode(mono) if lowering else mono.tobytes()
+            promised = promised_seconds(container, file, reached)
     except InvalidRequest:
         raise
     except (av.FFmpegError, ValueError, OSError):
-        problem = "the file is damaged, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio"
+        problem = "the file is damaged or cut short, or is not WAV, FLAC, MP3, Ogg, M4A or WebM audio"
         raise InvalidRequest("audio", problem) from None
-    if not pieces:
+    if not kept:
         raise InvalidRequest("audio", "the recording is empty")
-    return np.concatenate(pieces, dtype=np.float32), rate
+    # A writer that cannot go back to its header promises hours. A codec's padding is up to two of its frames.
+    if reached + max(0.1, 2400 / rate) < promised <= MAX_RECORDING_SECONDS:
+        found = f"its header promises {promised:.1f} s, and it has {reached:.1f} s"
+        raise InvalidRequest("audio", f"the file is cut short: {found}; copy or export it again")
+    if lowering:
+        kept += lowering.finish()
+    return np.frombuffer(kept, np.float32), lowering.sample_rate if lowering else rate
