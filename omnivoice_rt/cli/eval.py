@@ -17,10 +17,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from omnivoice_rt.cli import flags, speaker
+from omnivoice_rt.cli import flags, inputs, speaker
 from omnivoice_rt.evaluation.takes import Column, Setting, read_folder
 from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError, suggestion
-from omnivoice_rt.runtime.longform.rows import BadRow, Row, read_rows
+from omnivoice_rt.runtime.longform.rows import BadRow, Row
 from omnivoice_rt.runtime.options import OPTIONS
 from omnivoice_rt.runtime.text.languages import optional_language
 
@@ -33,13 +33,14 @@ logger = logging.getLogger(__name__)
 
 DEFAULT_SPEAKER_MODEL = "microsoft/wavlm-base-plus-sv"
 LOADING = ("model", "lora", "device", "backend", "precision", "max_memory")
-JSON_NAME, PAGE_NAME, PROMPT_NAME = "eval.json", "eval.html", "eval-voice.wav"
+JSON_NAME, PAGE_NAME = "eval.json", "eval.html"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("list", type=Path, metavar="FILE", help="a batch list: one JSON object a line")
     help = f"where the audio, {JSON_NAME} and {PAGE_NAME} go"
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help=help)
+    inputs.add_list_flags(parser)
     add = parser.add_argument_group("what to compare; repeat and mix them").add_argument
     help = "options and model flags, such as preset=fast,precision=int8; or default"
     add("--setting", dest="sources", action="append", type=parse_setting, metavar="NAME=VALUE,...", help=help)
@@ -105,20 +106,25 @@ def _model_or_none(name: str) -> str | None:
 
 def run(args: argparse.Namespace) -> int:
     _check(args)
-    listed, voice = read_rows(args.list), speaker.saved_voice(args)
+    listed, voice = inputs.read_list(args), speaker.saved_voice(args)
     rows = [row for row in listed if isinstance(row, Row)]
     bad_rows = [row for row in listed if isinstance(row, BadRow)]
     if not rows:
         raise InvalidRequest(f"{args.list}:{bad_rows[0].line}", f"{bad_rows[0].problem}; no row can be used")
     for bad in bad_rows:
         logger.error("%s:%d: %s", args.list, bad.line, bad.problem)
-    voice_prompt = args.output / PROMPT_NAME if voice and args.speaker_model else None
-    prompts = [row.recording or voice_prompt for row in rows]
+    has_settings = any(isinstance(source, Setting) for source in args.sources)
+    voices = dict.fromkeys(filter(None, [voice, *(row.voice for row in rows)]))
+    decoded = {
+        one: args.output / ("eval-voice.wav" if one is voice else f"eval-voice-{number}.wav")
+        for number, one in enumerate(voices if args.speaker_model and has_settings else ())
+    }
+    prompts = [row.recording or (decoded.get(one) if (one := row.voice or voice) else None) for row in rows]
     # Folders are read and the judges loaded first, so that a wrong name costs no synthesis.
     by_name = {str(one): read_folder(one, rows) for one in args.sources if isinstance(one, Path)}
     args.output.mkdir(parents=True, exist_ok=True)
     judge = _open_judge(args, any(prompts))
-    by_name |= {column.name: column for column in _speak(args, rows, voice)}
+    by_name |= {column.name: column for column in _speak(args, rows, voice, decoded)}
     columns = [by_name[_name(source)] for source in args.sources]
 
     from tqdm import tqdm
@@ -163,13 +169,19 @@ def _open_judge(args: argparse.Namespace, has_prompts: bool) -> Judge:
     return Judge(args.asr_model, args.speaker_model if has_prompts else None, device)
 
 
-def _speak(args: argparse.Namespace, rows: Sequence[Row], voice: Voice | None) -> Iterator[Column]:
-    """One model is loaded at a time, and neighbouring settings that can share it do."""
+def _speak(
+    args: argparse.Namespace, rows: Sequence[Row], voice: Voice | None, decoded: dict[Voice, Path]
+) -> Iterator[Column]:
+    """One model is loaded at a time, and neighbouring settings that can share it do.
+
+    Only a model can turn a saved voice into a prompt, so the first one also writes the `decoded` files.
+    """
     from tqdm.contrib.logging import tqdm_logging_redirect
 
-    from omnivoice_rt.evaluation.synthesis import save_prompt, speak_column
+    from omnivoice_rt.evaluation.synthesis import save_prompts, speak_column
 
-    options, batching = flags.given_options(args), {"voice": voice, "cloning": speaker.cloning_options(args)}
+    options = flags.given_options(args)
+    batching = {"voice": voice, "cloning": speaker.cloning_options(args), "overwrite": args.overwrite}
     shared = {name: getattr(args, name) for name in LOADING}
     settings = (
         replace(one, loading={**shared, **one.loading}) for one in args.sources if isinstance(one, Setting)
@@ -180,8 +192,8 @@ def _speak(args: argparse.Namespace, rows: Sequence[Row], voice: Voice | None) -
             with flags.open_synthesizer(argparse.Namespace(**loading)) as tts:
                 for setting in sharing:
                     tts.request(voice, {**options, **setting.options})  # One error, not one for each row.
-                if voice and args.speaker_model and number == 0:
-                    save_prompt(tts, voice, args.output / PROMPT_NAME)
+                if decoded and number == 0:
+                    save_prompts(tts, decoded)
                 for setting in sharing:
                     with tqdm_logging_redirect(
                         desc=setting.name, total=len(rows), unit="row", disable=None, leave=False

@@ -13,7 +13,8 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omnivoice_rt.cli import flags, remote, speaker
+from omnivoice_rt.cli import flags, inputs, remote, speaker
+from omnivoice_rt.runtime.atomic import followed
 from omnivoice_rt.runtime.audio.formats import format_of
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.longform.subtitles import is_vtt
@@ -29,11 +30,12 @@ WROTE = "Wrote %s: %.1f s, seed %d."
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     text = parser.add_mutually_exclusive_group()
     text.add_argument("text", nargs="?", metavar="TEXT", help="what to say")
-    text.add_argument("-f", "--file", type=Path, help="a UTF-8 text file, of any length")
+    text.add_argument("-f", "--file", type=Path, help="a text file, of any length")
     add = parser.add_argument
     add(
         "-o", "--output", type=Path, required=True, metavar="FILE", help=".wav, .flac, .mp3, .m4a, .opus, ..."
     )
+    inputs.add_encoding_flag(parser)
     flags.add_sample_rate_flag(parser)
     add("--subtitles", type=Path, metavar="FILE", help="also write an .srt or .vtt file")
     add("--no-journal", action="store_true", help="neither read nor write OUTPUT.journal")
@@ -52,19 +54,19 @@ def read_text(args: argparse.Namespace) -> str:
     if args.text not in (None, "-"):
         return args.text
     if args.file not in (None, Path("-")):
-        return decode_text(args.file.read_bytes(), str(args.file))
+        return decode_text(args.file.read_bytes(), str(args.file), args.encoding)
     if sys.stdin.isatty() and not (args.text or args.file):
         raise InvalidRequest("text", "give it as an argument, with -f FILE, or on standard input")
-    return decode_text(sys.stdin.buffer.read(), "standard input")
+    return decode_text(sys.stdin.buffer.read(), "standard input", args.encoding)
 
 
 def check_outputs(args: argparse.Namespace) -> None:
     format_of(args.output)
     if args.subtitles:
         is_vtt(args.subtitles)
-    inputs = {path.resolve() for path in (args.file, args.audio) if path}
+    read = {followed(path) for path in (args.file, args.audio) if path}
     for output in filter(None, (args.output, args.subtitles)):
-        if output.resolve() in inputs:
+        if followed(output) in read:
             raise InvalidRequest("output", f"{output} is also an input, and would be overwritten")
 
 

@@ -57,10 +57,8 @@ def add_voice_flag(group: Any) -> None:
 
 def saved_voice(args: argparse.Namespace) -> Voice | None:
     from omnivoice_rt.runtime.voices.store import VoiceStore
-    from omnivoice_rt.runtime.voices.voice import Voice
 
     if args.voice is None:
         return None
-    store = VoiceStore(args.voices)
-    is_file = args.voice not in store and os.path.isfile(args.voice)  # noqa: PTH113
-    return Voice.load(args.voice) if is_file else store.get(args.voice)
+    file = Path(args.voice) if os.path.isfile(args.voice) else None  # noqa: PTH113
+    return VoiceStore(args.voices).find(args.voice, file)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import json
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from omnivoice_rt.evaluation.takes import Column, Setting, Take
-from omnivoice_rt.runtime.errors import CheckpointError, OmniVoiceError
+from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest, OmniVoiceError
 from omnivoice_rt.runtime.longform.batch import Batch, Task
 from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
 from omnivoice_rt.runtime.longform.rows import BadRow, Row
@@ -81,12 +82,17 @@ def _speak_timed(
 
 
 @torch.inference_mode()
-def save_prompt(tts: Synthesizer, voice: Voice, path: Path) -> None:
+def save_prompts(tts: Synthesizer, paths: Mapping[Voice, Path]) -> None:
     """A saved voice keeps no recording, so its codes are decoded to stand for one."""
     try:
         codec = tts.checkpoint.higgs()
     except CheckpointError as error:
         remedy = "use a model that has it, or --speaker-model none"
-        raise CheckpointError(f"similarity to --voice needs the whole codec ({error}); {remedy}") from error
-    audio = codec.decode(torch.tensor(voice.codes, dtype=torch.long)[None]).audio_values
-    Speech(audio.flatten().numpy(), tts.sample_rate, 0, []).save(path)
+        raise CheckpointError(
+            f"similarity to a saved voice needs the whole codec ({error}); {remedy}"
+        ) from error
+    for voice, path in paths.items():
+        with contextlib.suppress(InvalidRequest):  # Another codec's voice fails its own rows.
+            tts.request(voice, {})
+            audio = codec.decode(torch.tensor(voice.codes, dtype=torch.long)[None]).audio_values
+            Speech(audio.flatten().numpy(), tts.sample_rate, 0, []).save(path)

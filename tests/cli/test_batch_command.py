@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 import re
 from pathlib import Path
@@ -7,6 +9,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from omnivoice_rt import Voice, VoiceStore
+from omnivoice_rt.runtime.longform import batch
 from omnivoice_rt.runtime.longform.rows import FIELDS, Row, read_rows
 
 BATCH = ("batch", "list.jsonl", "-o", "out", "--num-step", 1)
@@ -80,7 +84,7 @@ def test_a_second_run_does_only_what_is_missing_or_changed(command, killed, jobs
     write_list({"id": "a", "text": "Another text."}, *rows[1:])
     Path("out/b.wav").unlink()
     Path("out/c.wav").write_bytes(b"RIFF")
-    assert command(*BATCH) == 0
+    assert command(*BATCH, "--overwrite") == 0
     assert (len(jobs), Path("out/d.wav").read_bytes()) == (5, untouched)
 
 
@@ -95,7 +99,15 @@ def test_a_list_as_people_save_it_reads_like_a_clean_one(tmp_path):
     ]
 
 
-@pytest.mark.parametrize(("content", "cause"), [("\n", "is empty"), ('[{"id": 1}]', "a JSON array")])
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("\n", "is empty"),
+        ('[{"id": 1}]', "a JSON array"),
+        ("id,text\n1,Hi.", "is not JSON"),
+        ('{"id": null}', "only empty rows"),
+    ],
+)
 def test_a_file_that_is_no_list_is_one_error(command, capsys, content, cause):
     write_list(content)
     assert command(*BATCH) == 1
@@ -127,3 +139,88 @@ def test_rows_spoken_in_int8_are_not_taken_for_exact_ones(command, jobs, tts, mo
     for precision, spoken in (("int8", 1), ("fp32", 2), ("bf16", 2)):
         monkeypatch.setattr(tts.engine, "precision", precision)
         assert (command(*BATCH), len(jobs)) == (0, spoken)
+
+
+def test_only_its_own_unchanged_files_are_replaced(command, jobs, caplog, recording):
+    write_list(*({"id": name, "text": "Hi."} for name in ("own", "edited")))
+    command(*BATCH)
+    clip = recording.rename("out/clip.wav").read_bytes()
+    for name in ("edited", "foreign"):
+        Path(f"out/{name}.wav").write_bytes(b"Somebody's work")
+    rows = [{"id": name, "text": "Bye."} for name in ("own", "edited", "foreign", "clip")]
+    write_list(*rows, {"id": "typo", "txt": "Hi.", "ref_audio": "out/clip.wav"})
+    jobs.clear()
+
+    assert (command(*BATCH), len(jobs)) == (1, 1)
+    assert {Path(f"out/{name}.wav").read_bytes() for name in ("edited", "foreign")} == {b"Somebody's work"}
+    assert "edited.wav has been changed" in caplog.text and "foreign.wav was not written" in caplog.text
+    assert (command(*BATCH, "--overwrite"), len(jobs)) == (1, 3)
+    assert Path("out/foreign.wav").read_bytes().startswith(b"RIFF")
+    assert Path("out/clip.wav").read_bytes() == clip
+
+
+def test_a_file_that_appears_while_its_row_is_spoken_is_kept(command, tts, monkeypatch):
+    submit = tts.engine.submit
+    monkeypatch.setattr(
+        tts.engine, "submit", lambda job: Path("out/a.wav").write_text("Mine") and submit(job)
+    )
+    write_list({"id": "a", "text": "Hi."})
+    assert (command(*BATCH), Path("out/a.wav").read_text()) == (1, "Mine")
+
+
+@pytest.mark.parametrize("is_written", [False, True])
+def test_a_crash_as_a_file_is_replaced_does_not_make_it_foreign(command, jobs, monkeypatch, is_written):
+    atomic_file = batch.atomic_file
+
+    @contextlib.contextmanager
+    def crashing(path):
+        with atomic_file(path) if is_written else io.BytesIO() as file:
+            yield file
+        raise KeyboardInterrupt
+
+    write_list({"id": "a", "text": "Hi."})
+    command(*BATCH)
+    write_list({"id": "a", "text": "Bye."})
+    with monkeypatch.context() as patch:
+        patch.setattr(batch, "atomic_file", crashing)
+        assert command(*BATCH) == 130
+    assert (command(*BATCH), len(jobs)) == (0, 2 if is_written else 3)
+
+
+def test_each_row_is_spoken_in_its_own_voice(command, jobs, caplog, recording):
+    amy, bob, flag = (Voice([[code] * 40] * 8, SAID) for code in range(3))
+    store = VoiceStore("voices")
+    store.add("amy", amy), store.add("flag", flag), bob.save("bob.voice")
+    named = [{"voice": "amy "}, {"voice": "bob.voice"}, {}, {"voice": "ann"}]
+    named += [{"voice": "amy", "ref_audio": recording.name}]
+    write_list(*({"id": id, "text": "Hi.", **fields} for id, fields in enumerate(named)))
+    assert command(*BATCH, "--voice", "flag") == 1
+    assert [job.voice_codes[0, 0] for job in jobs] == [0, 1, 2]
+    assert (
+        "4: voice: there is no voice called 'ann'" in caplog.text and "5: voice: give either" in caplog.text
+    )
+    store.add("amy", bob, replace=True)
+    command(*BATCH, "--voice", "flag")
+    assert [job.voice_codes[0, 0] for job in jobs[3:]] == [1]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        {"id": 7.0, "text": 42.0, "seed": 7.0, "denoise": 0.0, "voice": None, "instruct": " "},
+        {"ID": "7", " Text": 42, "Seed": "7", "denoise": "FALSE"},
+        {"id": 7, "text": "42", "seed": " 7.0", "denoise": 0},
+    ],
+)
+def test_cells_as_tables_export_them_mean_the_same(tmp_path, saved):
+    (tmp_path / "list").write_text(json.dumps(saved) + '\n{"id": null, "text": ""}', encoding="utf-16")
+    (row,) = read_rows(tmp_path / "list")
+    assert repr(row) == repr(Row(1, "7", "42", None, None, {"seed": 7, "denoise": False}))
+
+
+@pytest.mark.parametrize(
+    "cell", [{"seed": 7.5}, {"seed": 1e18}, {"speed": "1,1"}, {"denoise": 2}, {"seed": True}]
+)
+def test_a_cell_that_may_mean_something_else_is_reported(tmp_path, cell):
+    (tmp_path / "list").write_text(json.dumps({"id": 1, "text": "Hi.", **cell}))
+    assert read_rows(tmp_path / "list")[0].problem.startswith(f"{next(iter(cell))}: must be")

@@ -1,11 +1,14 @@
 import contextlib
 import io
+import os
 import sqlite3
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from omnivoice_rt.runtime.longform import book_cache
 from omnivoice_rt.runtime.longform.journal import open_journal
 
 PARAGRAPHS = [
@@ -54,6 +57,7 @@ def test_it_clones_a_recording_and_never_overwrites_it(command, recording, jobs)
         (["...", "-o", "a.wav"], "nothing to say"),
         (["-f", "gone.txt", "-o", "a.wav"], "gone.txt: No such file"),
         (["-f", "wide.txt", "-o", "a.wav"], "UTF-16"),
+        (["-f", "wide.txt", "-o", "a.wav", "--encoding", "hex"], "not a text encoding"),
         (["Hi.", "-o", "wide.txt/a.wav"], "wide.txt"),
         (["Hi.", "-o", "a.wav", "--speed", "9"], "speed: must be from"),
         (["Hi.", "-o", "a.wav", "--language", "Germna"], "did you mean"),
@@ -65,7 +69,7 @@ def test_it_clones_a_recording_and_never_overwrites_it(command, recording, jobs)
     ],
 )
 def test_a_mistake_is_one_line_and_leaves_no_file(command, capsys, tmp_path, words, cause):
-    Path("wide.txt").write_text("Hello.", encoding="utf-16")
+    Path("wide.txt").write_text("Привет, Bob.", encoding="utf-16-le")
     assert command("say", *words) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
@@ -86,7 +90,7 @@ def test_subtitles_have_each_segments_text_and_times(command):
 def test_after_an_edit_only_the_changed_segments_are_rendered(command, jobs, samples):
     write_book(PARAGRAPHS)
     command(*BOOK)
-    first, voice, size = samples("book.wav"), jobs[1].voice_codes, Path("book.wav.journal").stat().st_size
+    first, voice = samples("book.wav"), jobs[1].voice_codes
     jobs.clear()
     command(*BOOK)
     assert not jobs
@@ -101,7 +105,6 @@ def test_after_an_edit_only_the_changed_segments_are_rendered(command, jobs, sam
     write_book(PARAGRAPHS[:2])
     command(*BOOK, "--guidance-scale", 1)
     assert len(jobs) == 4
-    assert Path("book.wav.journal").stat().st_size < size * 0.7
 
 
 def test_after_kill_9_only_the_missing_segments_are_rendered(command, killed, jobs, samples, tts, tmp_path):
@@ -128,3 +131,107 @@ def test_a_journal_that_cannot_be_used_says_why(command, capsys):
     assert command(*BOOK, "--no-journal") == 0
     lines = capsys.readouterr().err.splitlines()
     assert all(cause in line for cause, line in zip(("another run", "newer", "damaged"), lines, strict=True))
+
+
+def test_a_book_outlasts_runs_with_other_texts(command, jobs):
+    write_book(PARAGRAPHS)
+    command(*BOOK)
+    first = Path("book.wav").read_bytes()
+    for paragraphs, flags in [(PARAGRAPHS[1:3], []), (PARAGRAPHS[2:], ["--seed", 1]), (["Ja.", "Nein."], [])]:
+        write_book(paragraphs)
+        assert command(*BOOK, *flags) == 0
+    assert len(jobs) == 5 + 0 + 4 + 3  # The speaker's sample, too, is a job.
+    assert jobs[-3].text_ids != jobs[0].text_ids
+    jobs.clear()
+    write_book(PARAGRAPHS)
+    command(*BOOK)
+    assert (jobs, Path("book.wav").read_bytes()) == ([], first)
+
+
+def test_a_journal_keeps_twice_its_largest_run_and_forgets_the_least_used(command, jobs, monkeypatch):
+    monkeypatch.setattr(book_cache, "LEAST_BYTES_KEPT", 0)
+    write_book(PARAGRAPHS[:2])
+    rendered, sizes = [], []
+    for seed in (1, 2, 1, 3, 1, 2):
+        jobs.clear()
+        command(*BOOK, "--seed", seed)
+        rendered.append(len(jobs))
+        sizes.append(Path("book.wav.journal").stat().st_size)
+    assert rendered == [2, 2, 0, 2, 0, 2]
+    assert max(sizes) < 2.1 * sizes[0]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda value: value[:-9], lambda value: value.replace(b"<f4", b"<f2"), lambda _: "text"]
+)
+def test_a_damaged_segment_is_rendered_again(command, jobs, damage):
+    write_book(PARAGRAPHS[:2])
+    command(*BOOK)
+    first = Path("book.wav").read_bytes()
+    with open_journal(Path("book.wav.journal")) as journal:
+        sizes = journal.sizes()
+        journal.put(key := max(sizes, key=sizes.get), damage(journal.get(key)))
+    assert (command(*BOOK), len(jobs), command(*BOOK), len(jobs)) == (0, 3, 0, 3)
+    assert Path("book.wav").read_bytes() == first
+
+
+@pytest.mark.parametrize("value", [b"\xff{", b"[[]]", b'"7"'])
+def test_damaged_records_cost_only_what_depends_on_them(command, jobs, value):
+    write_book(PARAGRAPHS[:2])
+    command(*BOOK, "--seed", 1)
+    with open_journal(Path("book.wav.journal")) as journal:
+        journal.update(dict.fromkeys(["seed", "sample", "texts", "order", "largest", "version 1"], value))
+    assert (command(*BOOK, "--seed", 1), len(jobs)) == (0, 2)
+
+
+@pytest.mark.parametrize(
+    ("saved_as", "flags"),
+    [
+        ("utf-16", []),
+        ("utf-32", []),
+        ("cp1252", ["--encoding", "cp1252"]),
+        ("utf-8-sig", ["--encoding", "utf8"]),
+    ],
+)
+def test_any_encoding_gives_the_same_speech(command, jobs, saved_as, flags):
+    Path("book.txt").write_text(PARAGRAPHS[3], encoding=saved_as)
+    assert command(*BOOK, *flags) == command("say", PARAGRAPHS[3], "-o", "a.wav", "--num-step", 1) == 0
+    assert jobs[0].text_ids == jobs[1].text_ids
+
+
+def zipped(name):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        archive.writestr(name, "Hello.")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"%PDF-1.4\nHello.", "is a PDF"),
+        (zipped("META-INF/container.xml"), "is an EPUB"),
+        (zipped("word/document.xml"), "is a Word"),
+        (b"{\\rtf1 Hello.}", "is an RTF"),
+        (
+            "Hi.\nCafé.".encode("cp1252"),
+            "0xe9 on line 2 cannot be read; save it as UTF-8, or name its encoding",
+        ),
+    ],
+    ids=["pdf", "epub", "word", "rtf", "cp1252"],
+)
+def test_what_is_not_plain_text_is_refused_as_what_it_is(command, capsys, content, cause):
+    Path("book.txt").write_bytes(content)
+    assert command(*BOOK) == 1
+    assert cause in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and symbolic links")
+def test_an_output_keeps_its_mode_and_its_link(command):
+    Path("store").mkdir()
+    (target := Path("store/take.wav")).touch()
+    target.chmod(0o640)
+    Path("a.wav").symlink_to(target)
+    Path("loop.wav").symlink_to("loop.wav")
+    assert [command("say", "Hi.", "-o", name, "--num-step", 1) for name in ("a.wav", "loop.wav")] == [0, 1]
+    assert Path("a.wav").is_symlink() and target.read_bytes().startswith(b"RIFF")
+    assert (target.stat().st_mode & 0o777, list(target.parent.iterdir())) == (0o640, [target])

@@ -140,11 +140,13 @@ def test_recordings_and_saved_voices_are_both_prompts(quick, tts, espeak, speake
     words = "My voice sounds like this."
     tts.clone(espeak(words, tmp_path / "me.wav"), words).save(tmp_path / "me.voice")
     rows = [ROWS[0], {**ROWS[1], "ref_audio": "me.wav", "ref_text": words}]
+    Voice([[0] * 25] * 8, "Hello there.").save("own.voice")
+    rows.append({"id": "c", "text": "Hi.", "voice": "own.voice"})
     status, report = quick(
         rows, "--setting", "default", "--voice", "me.voice", "--speaker-model", speaker_model
     )
-    assert (status, report["sources"][0]["similarity"]["rows"]) == (0, 2)
-    assert [row["prompt"] for row in report["rows"]] == ["eval-voice.wav", "../me.wav"]
+    assert (status, report["sources"][0]["similarity"]["rows"]) == (0, 3)
+    assert [row["prompt"] for row in report["rows"]] == ["eval-voice.wav", "../me.wav", "eval-voice-1.wav"]
 
 
 def test_a_model_with_no_encoder_can_do_without_similarity(quick, tts, speaker_model, monkeypatch, capsys):

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from omnivoice_rt.runtime.atomic import remove_drafts
+from omnivoice_rt.runtime.atomic import atomic_file, followed, remove_drafts
 from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError
 from omnivoice_rt.runtime.hashing import file_hash
 from omnivoice_rt.runtime.longform.journal import Journal, digest, open_journal
@@ -31,6 +32,7 @@ Task = tuple[Row, dict[str, Any]]
 class Batch:
     """`voice` and `options` serve the rows that have none of their own. `cloning` goes to `tts.clone`.
 
+    Unless `overwrite`, it replaces only a file that it wrote itself and that is as it left it.
     `speak` takes the place of `tts.say_many`. Rows that were spoken with another `setup` are done again.
     """
 
@@ -43,6 +45,7 @@ class Batch:
         voice: Voice | None = None,
         cloning: Mapping[str, Any] | None = None,
         sample_rate: int | None = None,
+        overwrite: bool = False,
         speak: Callable[[Iterator[Task]], Iterator[Speech | OmniVoiceError]] | None = None,
         setup: Sequence[object] = (),
     ) -> None:
@@ -53,8 +56,8 @@ class Batch:
         self._speak = speak or (
             lambda tasks: tts.say_many((task[1] for task in tasks), return_exceptions=True)
         )
-        self._setup = setup
-        self._voice_digest = voice and digest(voice.to_dict())
+        self._setup, self._overwrite = setup, overwrite
+        self._voice_digest = functools.cache(lambda voice: voice and digest(voice.to_dict()))
         self._recording_digest = functools.cache(file_hash)
         self._cloned: dict[tuple[Path, str | None], Voice | InvalidRequest] = {}
 
@@ -63,49 +66,73 @@ class Batch:
         self._on_row = on_row
         started: deque[tuple[Row, str]] = deque()
         with open_journal(self._folder / JOURNAL_NAME) as journal:
-            remove_drafts(self._folder, [row.file_name for row in rows if isinstance(row, Row)])
-            for speech in self._speak(self._requests(rows, journal, started)):
+            remove_drafts(self._folder / row.file_name for row in rows if isinstance(row, Row))
+            # The journal is read here, since `say_many` may draw its requests on another thread.
+            for speech in self._speak(self._tasks(list(self._undone(rows, journal)), started)):
                 row, inputs = started.popleft()
-                if isinstance(speech, OmniVoiceError):
-                    if self._tts.engine.failure:
+                try:
+                    if isinstance(speech, OmniVoiceError):
                         raise speech
-                    self._fail(BadRow(row.line, str(speech)))
+                    self._save(row, inputs, speech, journal)
+                except OmniVoiceError as error:
+                    if self._tts.engine.failure:
+                        raise
+                    self._fail(BadRow(row.line, str(error)))
                     continue
-                self._save(row, speech)
-                journal.put(row.id, self._receipt(row, inputs))
                 self.written += 1
                 on_row(None)
 
-    def _save(self, row: Row, speech: Speech) -> None:
-        speech.save(self._folder / row.file_name, self._sample_rate)
-
-    def _requests(
-        self, rows: Sequence[Row | BadRow], journal: Journal, started: deque[tuple[Row, str]]
-    ) -> Iterator[Task]:
-        recordings = {row.recording for row in rows if isinstance(row, Row)}
+    def _undone(self, rows: Sequence[Row | BadRow], journal: Journal) -> Iterator[tuple[Row, str]]:
+        recordings = {row.recording for row in rows}
         for row in rows:
             if isinstance(row, BadRow):
                 self._fail(row)
                 continue
             try:
                 output = self._folder / row.file_name
-                if output.resolve() in recordings or output.is_dir():
+                if followed(output) in recordings or output.is_dir():
                     raise InvalidRequest("id", f"{output} is a folder, or one of the list's recordings")
                 inputs = self._inputs(row)
-                if output.exists() and journal.get(row.id) == self._receipt(row, inputs):
+                if self._receipt(row, journal).startswith(inputs.encode()):
                     self.skipped += 1
                     self._on_row(None)
-                    continue
-                voice = self._voice_of(row)
+                else:
+                    yield row, inputs
             except (InvalidRequest, OSError) as error:
+                self._fail(BadRow(row.line, str(error)))
+
+    def _tasks(self, undone: list[tuple[Row, str]], started: deque[tuple[Row, str]]) -> Iterator[Task]:
+        for row, inputs in undone:
+            try:
+                voice = self._voice_of(row)
+            except InvalidRequest as error:
                 self._fail(BadRow(row.line, str(error)))
                 continue
             started.append((row, inputs))
             yield row, {**self._options, **row.options, "text": row.text, "voice": voice}
 
+    def _save(self, row: Row, inputs: str, speech: Speech, journal: Journal) -> None:
+        data = speech.encode("wav", self._sample_rate)
+        # Both the old file and the new are recorded first, so that a crash leaves neither unaccounted for.
+        receipt = f"{inputs} {hashlib.sha256(data).hexdigest()}".encode()
+        journal.put(row.id, b"\n".join([receipt, self._receipt(row, journal)]).strip())
+        with atomic_file(self._folder / row.file_name) as file:
+            file.write(data)
+
+    def _receipt(self, row: Row, journal: Journal) -> bytes:
+        """The journal's "INPUTS HASH" for the row's file as it is now. Raises if it must be kept."""
+        if not (output := self._folder / row.file_name).exists():
+            return b""
+        receipts, found = (journal.get(row.id) or b"").splitlines(), file_hash(output).encode()
+        receipt = next((line for line in receipts if line.endswith(found)), b"")
+        if not receipt and not self._overwrite:
+            cause = "has been changed since it was written" if receipts else "was not written by this command"
+            raise InvalidRequest("id", f"{output} {cause}; move it away, or replace it with --overwrite")
+        return receipt
+
     def _inputs(self, row: Row) -> str:
         """A digest of everything that shapes the row's file."""
-        voice: object = self._voice_digest
+        voice: object = self._voice_digest(row.voice or self._voice)
         if row.recording:
             # Whisper has no part in a voice that came with its transcript.
             cloning = {**self._cloning, "asr_model": None} if row.transcript else self._cloning
@@ -114,12 +141,9 @@ class Batch:
         inputs = digest(self._tts.fingerprint, row.text, voice, options, self._sample_rate)
         return digest(inputs, *self._setup) if self._setup else inputs
 
-    def _receipt(self, row: Row, inputs: str) -> bytes:
-        return f"{inputs} {file_hash(self._folder / row.file_name)}".encode()
-
     def _voice_of(self, row: Row) -> Voice | None:
         if row.recording is None:
-            return self._voice
+            return row.voice or self._voice
         key = row.recording, row.transcript
         if key not in self._cloned:
             try:

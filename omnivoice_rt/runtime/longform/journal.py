@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -21,15 +21,27 @@ class Journal:
         self._database = database
 
     def get(self, key: str) -> bytes | None:
-        row = self._database.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        query = "SELECT CAST(value AS BLOB) FROM entries WHERE key = ?"
+        row = self._database.execute(query, (key,)).fetchone()
         return row and row[0]
 
     def put(self, key: str, value: bytes) -> None:
         self._database.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (key, value))
 
-    def keep_only(self, keys: Set[str]) -> None:
-        stale = [row for row in self._database.execute("SELECT key FROM entries") if row[0] not in keys]
-        self._database.executemany("DELETE FROM entries WHERE key = ?", stale)
+    def update(self, entries: Mapping[str, bytes | None]) -> None:
+        """Keep all of these changes or none. None deletes an entry."""
+        with self._database:
+            self._database.execute("BEGIN")
+            for key, value in entries.items():
+                self._database.execute("DELETE FROM entries WHERE key = ?", (key,))
+                if value is not None:
+                    self._database.execute("INSERT INTO entries VALUES (?, ?)", (key, value))
+
+    def sizes(self) -> dict[str, int]:
+        """The bytes of each entry, in the order that they were written."""
+        return dict(
+            self._database.execute("SELECT key, ifnull(length(value), 0) FROM entries ORDER BY rowid")
+        )
 
 
 @contextmanager
@@ -43,7 +55,7 @@ def open_journal(path: Path) -> Iterator[Journal]:
             if version > FORMAT_VERSION:
                 raise OmniVoiceError(f"{path} has format version {version}, which needs a newer omnivoice-rt")
             database.executescript(
-                f"""PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+                f"""PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
                 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB);
                 PRAGMA user_version = {FORMAT_VERSION};"""
             )

@@ -62,6 +62,10 @@ class VoiceStore:
         except FileNotFoundError:
             raise self._unknown(name) from None
 
+    def find(self, name: str, file: Path | None) -> Voice:
+        """The voice of that name, or else the one in `file`, if the name is also a file's."""
+        return Voice.load(file) if file and name not in self else self.get(name)
+
     def remove(self, name: str) -> None:
         path = self._path(name)
         try:
