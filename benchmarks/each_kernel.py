@@ -23,27 +23,28 @@ from omnivoice_rt.kernels.embed_sum import embed_sum
 from omnivoice_rt.kernels.guided_scores import guided_scores
 from omnivoice_rt.kernels.guided_state import guided_state
 from omnivoice_rt.kernels.launch import use_triton
-from omnivoice_rt.kernels.linear import linear
-from omnivoice_rt.kernels.product import product
+from omnivoice_rt.kernels.product import linear, product
 from omnivoice_rt.kernels.qk_norm_rope import Rotation, qk_norm_rope
 from omnivoice_rt.kernels.residual_norm import add_product, open_residual
 from omnivoice_rt.kernels.select_cells import select_cells
 from omnivoice_rt.kernels.swiglu import swiglu
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Targets
+from omnivoice_rt.runtime.backends.pytorch.backend import usable_tiles
+from omnivoice_rt.runtime.model.formats import CpuFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
 
-def cases(backbone, rows, placement):
+def cases(backbone, rows, format):
     """name -> (the op on one layer's weights, the bare product if it has one)"""
     config, frames = backbone.config, rows // 3
-    floats = partial(torch.randn, device=placement.device)
-    operands = partial(floats, dtype=placement.dtype)
-    integers = partial(torch.full, dtype=torch.int32, device=placement.device)
-    index = torch.arange(rows, dtype=torch.int32, device=placement.device)
+    floats = partial(torch.randn, device=format.device)
+    operands = partial(floats, dtype=format.dtype)
+    integers = partial(torch.full, dtype=torch.int32, device=format.device)
+    index = torch.arange(rows, dtype=torch.int32, device=format.device)
 
-    residual, normed = open_residual(floats(rows, 1024), placement.dtype), operands(rows, 1024)
+    residual, normed = open_residual(floats(rows, 1024), format.dtype), operands(rows, 1024)
     attended, hidden, qkv = operands(rows, 2048), operands(rows, 3072), operands(rows, 32, 128)
-    rotation, packing = Rotation(index, backbone.frequencies), packing_for(rows, config, placement)
+    rotation, packing = Rotation(index, backbone.frequencies), packing_for(rows, config, format)
     table, grid, head, gain = (
         floats(8, 1025, 1024),
         integers((rows, 8), 1024),
@@ -52,19 +53,19 @@ def cases(backbone, rows, placement):
     )
     fields = integers((12, frames), 0)
     fields[:4], fields[4] = index[:frames], frames
-    targets, kept = Targets.view(fields), floats(rows, 1024)
+    targets, kept = Targets.view(fields, torch.float32), floats(rows, 1024)
     logits, bias, codes, scores = (
         floats(frames, 8200),
         floats(8, 1025),
         integers((frames, 8), 0),
         floats(frames, 8),
     )
-    signal = (floats if placement.tuned_for_cpu else operands)(frames * 160, 128)
+    signal = (floats if format.decodes_in_pieces else operands)(frames * 160, 128)
     length = Length(integers((1,), frames), 160)
-    conv = Conv(placement.filters(floats(128, 7, 128) / 30), floats(128), 3, 1, floats(128).exp())
+    conv = Conv(format.filters(floats(128, 7, 128) / 30), floats(128), 3, 1, floats(128).exp())
 
     def gate_up(layer):
-        weights = [layer.gate_up.flatten(0, 1)] if placement.tiles else layer.gate_up
+        weights = [layer.gate_up.flatten(0, 1)] if isinstance(format, TritonFormat) else layer.gate_up
         return [linear(normed, weight) for weight in weights]
 
     return {
@@ -84,7 +85,7 @@ def cases(backbone, rows, placement):
         ),
         "embed_sum": (lambda _: embed_sum(table, grid, index), None),
         "guided_state": (
-            lambda _: guided_state(residual.exact, kept, gain, gain, targets, 1e-6, placement.dtype),
+            lambda _: guided_state(residual.exact, kept, gain, gain, targets, 1e-6, format.dtype),
             None,
         ),
         "product": (lambda _: product(normed[:frames], head, index), lambda _: linear(normed[:frames], head)),
@@ -102,8 +103,9 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+")
     arguments = parser.parse_args()
     placement = Placement.choose()
-    on_gpu = placement.device.type == "cuda"
-    backbone, results = full_size_backbone(placement, 24 if on_gpu else 1), []
+    on_gpu, tiles = placement.device.type == "cuda", usable_tiles(placement)
+    format = (TritonFormat if tiles else WeightFormat if on_gpu else CpuFormat)(placement)
+    backbone, results = full_size_backbone(format, 24 if on_gpu else 1), []
 
     def each(function, tiles, captured=True):
         def run():
@@ -115,11 +117,11 @@ def main():
 
     print(f"{'microseconds':20}{'rows':>6}{'kernel':>10}{'twin':>10}{'library':>10}")
     for rows in arguments.rows or ((256, 512, 704, 3840) if on_gpu else (256,)):
-        with use_triton(placement.tiles):
-            ops = cases(backbone, rows, placement)
+        with use_triton(tiles):
+            ops = cases(backbone, rows, format)
         for name, (op, bare) in ops.items():
             times = {
-                "kernel": placement.tiles and each(op, placement.tiles),
+                "kernel": tiles and each(op, tiles),
                 "twin": each(op, None, captured=name != "guided_scores"),  # That twin reads from the device.
                 "library": bare and each(bare, None),
             }

@@ -22,10 +22,11 @@ import torch
 from benchmarks.layers import backbone_call, full_size_backbone, microseconds
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile, TileTable, tiles_for
+from omnivoice_rt.runtime.backends.check import relative_error
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import BUCKETS
-from omnivoice_rt.runtime.engine.probe import relative_error
 from omnivoice_rt.runtime.model.decoder import Decoder
+from omnivoice_rt.runtime.model.formats import TritonFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
 LAYERS = 6
@@ -79,7 +80,7 @@ def plausible(op, tile, rows):
 
 @cache
 def placement():
-    return Placement(torch.device("cuda", 0), "fp16", SAFE_HALF)
+    return TritonFormat(Placement(torch.device("cuda", 0), "fp16"))
 
 
 @cache
@@ -105,7 +106,7 @@ def works(op, tile):
         with use_triton(SAFE_HALF.replacing(**{op: tile})):
             actual = function()
         with use_triton(SAFE_HALF):
-            if (error := relative_error(actual, function())) < 5e-3:
+            if (error := relative_error(actual.cpu(), function().cpu())) < 5e-3:
                 return True
     except Exception as failure:
         error = failure

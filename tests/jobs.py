@@ -1,22 +1,22 @@
 """Made-up jobs and engines for the tests below the public API."""
 
 import contextlib
-from functools import partial
 
 import numpy as np
-import torch
 
-from omnivoice_rt.runtime.backends.choosing import open_runner
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case
+from omnivoice_rt.runtime.backends.choosing import choose_backend
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
+from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.engine.job import Job
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.readout import Readout
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
-from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.tables import Batch
+from omnivoice_rt.runtime.engine.tables import PackedPass
 from omnivoice_rt.runtime.options import Options
 
 FULL = Limits()
+CONFIG = RandomCheckpoint("small").backbone
 
 
 def make_job(frames, text=9, voice=7, seed=0, deadline=0.0, live=True, **options):
@@ -27,30 +27,38 @@ def make_job(frames, text=9, voice=7, seed=0, deadline=0.0, live=True, **options
     )
 
 
-def running(checkpoint, placement, limits=FULL):
-    return contextlib.closing(Engine(partial(open_runner, checkpoint, placement, limits), limits))
+def backend_for(checkpoint, device="cpu", precision="fp32"):
+    return choose_backend(checkpoint, device, "auto", precision)
+
+
+def running(backend, limits=FULL):
+    return contextlib.closing(Engine(backend, limits))
 
 
 def render(engine, jobs):
     return [future.result() for future in [engine.submit(job) for job in jobs]]
 
 
-def play(runner, arrivals, limits=FULL):
+def log_probabilities(backend, probe):
+    with backend.open(PROBE_LIMITS, checked=False):
+        return Case.of(backend, probe).log_probabilities
+
+
+def play(backend, arrivals, limits=FULL):
     """Run {pass: jobs} to the end with no wait between passes, as the engine does."""
-    scheduler, readouts, turn = Scheduler(limits), [], 0
+    scheduler, readouts, turn, start = Scheduler(limits), [], 0, backend.fence()
     while scheduler or turn <= max(arrivals):
         for job in arrivals.get(turn, []):
-            scheduler.add(Segment.start(job, 8))
-        segments, turn = scheduler.next_pass(0), turn + 1
-        for segment in segments:
-            if segment.step == 0:
-                runner.workspace.admit(segment)
-        runner.run_pass(Batch(segments))
-        for segment in segments:
-            segment.step += 1
-            if not segment.passes_left:
-                scheduler.discard(segment)
-                readouts.append(Readout(runner, segment.target_rows))
-    if runner.workspace.grid.is_cuda:
-        torch.cuda.synchronize()
-    return [readout.result() for readout in readouts]
+            scheduler.add(ActiveJob.start(job, backend.config))
+        jobs, turn = scheduler.next_pass(0), turn + 1
+        for active in jobs:
+            if active.step == 0:
+                backend.admit(active)
+        backend.run_pass(PackedPass(jobs))
+        for active in jobs:
+            active.step += 1
+            if not active.passes_left:
+                scheduler.discard(active)
+                readouts.append(backend.read_out(active.target_rows))
+    backend.fence().seconds_since(start)
+    return [readout() for readout in readouts]

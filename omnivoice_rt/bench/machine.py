@@ -18,7 +18,8 @@ from typing import Any
 import torch
 
 from omnivoice_rt.bench.timing import Repeats
-from omnivoice_rt.kernels.linear import Weight, linear
+from omnivoice_rt.kernels.product import Weight, linear
+from omnivoice_rt.runtime.model.formats import CpuFormat
 from omnivoice_rt.runtime.model.placement import DTYPES, Placement
 
 GIB = 2**30
@@ -87,7 +88,7 @@ def _products(left: torch.Tensor, weight: torch.Tensor, precision: str) -> list[
         return [partial(torch._int_mm, left, weight.T)]
     forms: list[Weight] = [weight.to(DTYPES[precision])]
     if left.is_cpu:  # A weight that is prepared once can be several times as fast.
-        forms.append(Placement(left.device, precision).weight(weight))
+        forms.append(CpuFormat(Placement(left.device, precision)).weight(weight))
     return [partial(linear, left.to(form.dtype), form) for form in forms]
 
 

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
 
     given = {name: value for name in _EXPORT_FLAGS if (value := getattr(args, name))}
     if args.tensorrt:
-        from omnivoice_rt.runtime.backends.tensorrt_engines import check_precision, target_gpu
+        from omnivoice_rt.runtime.backends.tensorrt.engines import check_precision, target_gpu
 
         # Now, and not after minutes of exporting.
         check_precision(given.get("precision", "fp16"))
@@ -60,16 +60,16 @@ def run(args: argparse.Namespace) -> None:
 def _build_engines(args: argparse.Namespace) -> None:
     import torch
 
-    from omnivoice_rt.runtime.backends.tensorrt_engines import EngineFiles, profiles
+    from omnivoice_rt.runtime.backends.choosing import limits_for
+    from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
+    from omnivoice_rt.runtime.backends.tensorrt.engines import EngineFiles, profiles
     from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-    from omnivoice_rt.runtime.engine.resources import limits_for
     from omnivoice_rt.runtime.model.placement import Placement
 
     bundle = Bundle(str(args.folder), args.folder)
     device = Placement.choose(args.device).device
-    limits = limits_for(
-        bundle, Placement(torch.device("cuda"), bundle.manifest.precision), args.max_memory, "tensorrt"
-    )
+    backend = TensorRtBackend(bundle, Placement(torch.device("cuda"), bundle.manifest.precision))
+    limits = limits_for(backend, args.max_memory)
     with torch.cuda.device(device) if device.type == "cuda" else contextlib.nullcontext():
         files = EngineFiles(bundle)
         for graph, shapes in profiles(bundle, limits.max_rows).items():

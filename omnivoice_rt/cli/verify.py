@@ -12,7 +12,7 @@ from omnivoice_rt.cli import flags
 from omnivoice_rt.runtime.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from omnivoice_rt.runtime.backends.comparison import Agreement, Case
+    from omnivoice_rt.runtime.backends.check import Agreement, Case
     from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
 
@@ -25,32 +25,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from omnivoice_rt.runtime.backends.choosing import choose_backend, open_runner
-    from omnivoice_rt.runtime.backends.comparison import LIMITS, compare
+    from omnivoice_rt.runtime.backends.check import LIMITS, compare
+    from omnivoice_rt.runtime.backends.choosing import choose_backend, limits_for
     from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
-    from omnivoice_rt.runtime.engine.resources import limits_for, use_available_cores
 
     checkpoint = open_checkpoint(args.model, None if args.against else args.lora)
-    backend, placement = choose_backend(checkpoint, args.device, args.backend, args.precision)
-    limits = limits_for(checkpoint, placement, args.max_memory, backend)
-    use_available_cores()
+    backend = choose_backend(checkpoint, args.device, args.backend, args.precision)
+    limits = limits_for(backend, args.max_memory)
     cases = _expected(checkpoint, open_checkpoint(args.against, args.lora) if args.against else checkpoint)
-    with open_runner(checkpoint, placement, limits, backend, checked=False) as runner:
-        comparison = compare(runner.workspace.model, cases)
+    with backend.open(limits, checked=False):
+        comparison = compare(backend, cases)
 
-    print(f"{checkpoint.name}: {backend} on {placement.device} in {placement.precision}\n")
+    print(f"{checkpoint.name}: {backend.name} on {backend.device} in {backend.precision}\n")
     print(f"{'frames':>7}  {'pass':6}  {'log-prob error':>14}  {'argmax':>7}  {'decoder SNR':>11}")
     for case, row in zip(cases, comparison.rows, strict=True):
         _print_row(str(case.probe.job.frames), case.stage, row)
     _print_row("overall", "", comparison.overall)
-    _print_row("limit", "", limit := LIMITS[placement.precision])
+    _print_row("limit", "", limit := LIMITS[backend.precision])
     failures = comparison.failures(limit)
     print(f"\nFAILED: {'; '.join(failures)}" if failures else "\nPassed.")
     return 1 if failures else 0
 
 
 def _expected(checkpoint: Checkpoint, reference: Checkpoint) -> list[Case]:
-    from omnivoice_rt.runtime.backends.comparison import exact_cases, read_cases
+    from omnivoice_rt.runtime.backends.check import read_cases
+    from omnivoice_rt.runtime.backends.pytorch.exact import exact_cases
     from omnivoice_rt.runtime.checkpoints.bundle import Bundle
     from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 

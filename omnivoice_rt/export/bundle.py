@@ -17,13 +17,13 @@ from safetensors.torch import save_file
 
 from omnivoice_rt.export.graphs import OPSETS, Signature, export_backbone, export_decoder
 from omnivoice_rt.runtime.atomic import DRAFT_SUFFIX, sync_folder
-from omnivoice_rt.runtime.backends.comparison import exact_cases, save_cases
+from omnivoice_rt.runtime.backends.check import save_cases
+from omnivoice_rt.runtime.backends.pytorch.exact import exact_cases
 from omnivoice_rt.runtime.checkpoints import manifest as layout
-from omnivoice_rt.runtime.checkpoints.bundle import table_shapes
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle, table_shapes
 from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, TOKENIZER, Checkpoint
 from omnivoice_rt.runtime.checkpoints.manifest import Manifest, Source, graph_files
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
-from omnivoice_rt.runtime.engine.resources import use_available_cores
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
 from omnivoice_rt.runtime.hashing import file_hash
 
@@ -47,9 +47,8 @@ def export_bundle(
         if value not in choices:
             raise InvalidRequest(field, f"must be one of {', '.join(choices)}")
     with _draft_of(Path(folder).expanduser().resolve()) as draft:
-        if (checkpoint := open_checkpoint(model, lora)).is_bundle:
+        if isinstance(checkpoint := open_checkpoint(model, lora), Bundle):
             raise InvalidRequest("model", f"{model} is a bundle already; export from its checkpoint")
-        use_available_cores()
         _write_tables(checkpoint, draft, with_encoder)
         logger.info("Running the probes in float32.")
         save_cases(exact_cases(checkpoint), draft / layout.PROBES)

@@ -21,6 +21,7 @@ from omnivoice_rt.kernels.qk_norm_rope import Rotation
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone
 from omnivoice_rt.runtime.model.decoder import Decoder
+from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.model.quantization import quantized_backbone
 
@@ -32,11 +33,11 @@ Signature = dict[str, tuple[torch.dtype, list[int | str]]]
 
 
 def export_backbone(checkpoint: Checkpoint, precision: str, operators: str, path: Path) -> Signature:
-    config, placement, fused = checkpoint.backbone, _placement(precision), operators == "fused"
+    config, format, fused = checkpoint.backbone, _format(precision), operators == "fused"
     if precision == "int8":
-        backbone = quantized_backbone(checkpoint, _placement("fp32"), OnnxInt8Weight)
+        backbone = quantized_backbone(checkpoint, _format("fp32"), OnnxInt8Weight)
     else:
-        backbone = Backbone.load(config, checkpoint.weights, placement)
+        backbone = Backbone.load(config, checkpoint.weights, format)
 
     def run(x: Tensor, positions: Tensor, *tables: Tensor) -> Tensor:
         attend = (FusedAttention if fused else GatheredAttention)(config, backbone.dtype, *tables)
@@ -54,7 +55,7 @@ def export_backbone(checkpoint: Checkpoint, precision: str, operators: str, path
 
 
 def export_decoder(checkpoint: Checkpoint, precision: str, path: Path) -> Signature:
-    decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, _placement(precision))
+    decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, _format(precision))
     signature: Signature = {
         "latents": (torch.float32, ["frames", checkpoint.codec.latent_width]),
         "length": (torch.int32, [1]),
@@ -63,8 +64,8 @@ def export_decoder(checkpoint: Checkpoint, precision: str, path: Path) -> Signat
     return signature
 
 
-def _placement(precision: str) -> Placement:
-    return Placement(torch.device("cpu"), "fp32" if precision == "int8" else precision, pack=False)
+def _format(precision: str) -> WeightFormat:
+    return WeightFormat(Placement(torch.device("cpu"), "fp32" if precision == "int8" else precision))
 
 
 class _Traced(torch.nn.Module):

@@ -5,51 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, constant, jit, launch, tile_for, tl
+from omnivoice_rt.kernels.tables import QUERY_TILE, Span
 
-QUERY_TILE = 64
 _QUERY_TILE = constant(QUERY_TILE)
-
-
-class Span(NamedTuple):
-    """One sequence's rows, and its range of the key-value cache."""
-
-    start: int
-    rows: int
-    cache_start: int = 0
-    cached: int = 0
-    """Further keys that it reads from the cache."""
-    saved: int = 0
-    """Leading rows whose keys and values it writes to the cache."""
-
-
-class QueryTile(NamedTuple):
-    """A row of the kernel's table. With no queries it does nothing; with no keys it writes zeros."""
-
-    query_start: int
-    queries: int
-    key_start: int = 0
-    keys: int = 0
-    cache_start: int = 0
-    cached: int = 0
-    saved: int = 0
-    unused: int = 0
-
-
-def query_tiles(spans: Sequence[Span], padded_rows: int) -> list[QueryTile]:
-    """Tiles that cover every row, those with most keys first so that the short ones fill the gaps."""
-    tiles = [
-        QueryTile(span.start + offset, min(QUERY_TILE, span.rows - offset), *span)
-        for span in sorted(spans, key=lambda span: -span.rows - span.cached)
-        for offset in range(0, span.rows, QUERY_TILE)
-    ]
-    padding = range(sum(span.rows for span in spans), padded_rows, QUERY_TILE)
-    return tiles + [QueryTile(start, min(QUERY_TILE, padded_rows - start)) for start in padding]
 
 
 class KeyValueCache:

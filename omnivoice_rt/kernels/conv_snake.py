@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.cpu.filters import Filters
+from omnivoice_rt.kernels.cpu.snake import snake_by_polynomial
 from omnivoice_rt.kernels.launch import (
     admit_next_kernel,
     await_inputs,
@@ -15,12 +16,12 @@ from omnivoice_rt.kernels.launch import (
     cdiv,
     jit,
     launch,
+    runs_on_cpu,
     tile_for,
     tl,
 )
 from omnivoice_rt.kernels.product import tile_origin
 from omnivoice_rt.kernels.sine import sin_cos
-from omnivoice_rt.kernels.snake import snake
 
 
 class Conv(NamedTuple):
@@ -80,6 +81,14 @@ def conv_snake_kernel(
         wave, _ = sin_cos(frequency * total)
         total += wave * wave * (1 / (frequency + 1e-9))
     tl.store(activated + cell, total, inside)
+
+
+def snake(x: Tensor, alpha: Tensor) -> Tensor:
+    """x + sin(alpha x)^2 / (alpha + 1e-9), in float32: some trained alphas' reciprocals overflow fp16."""
+    if runs_on_cpu(x):
+        return snake_by_polynomial(x, alpha)
+    wave = (alpha * x).sin_()
+    return torch.addcmul(x, wave.mul_(wave), (alpha + 1e-9).reciprocal())
 
 
 def _convolve(x: Tensor, conv: Conv) -> Tensor:

@@ -6,8 +6,7 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, block, jit, launch, tile_for, tl
-
-TEXT_ROW = -1
+from omnivoice_rt.kernels.tables import TEXT_ROW
 
 
 @jit

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, block, jit, launch, tile_for, tl
 from omnivoice_rt.kernels.noise import gumbel, gumbel_twin
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Targets
 
 DRAWN_SHARE = 0.1
 

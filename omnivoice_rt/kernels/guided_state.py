@@ -12,7 +12,7 @@ from torch import Tensor
 
 from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, block, jit, launch, tile_for, tl
 from omnivoice_rt.kernels.residual_norm import rms_norm
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Targets
 
 
 @jit

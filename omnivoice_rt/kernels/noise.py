@@ -2,20 +2,12 @@
 
 from __future__ import annotations
 
-import hashlib
-import struct
-
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import jit, tl
 
 _WORD = 0xFFFFFFFF
-
-
-def noise_key(seed: int, step: int) -> tuple[int, int]:
-    """Two int32 words for one pass of one segment."""
-    return struct.unpack("<ii", hashlib.blake2b(f"{seed} {step}".encode(), digest_size=8).digest())
 
 
 @jit

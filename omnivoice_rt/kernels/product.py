@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -17,8 +17,26 @@ from omnivoice_rt.kernels.launch import (
     tile_for,
     tl,
 )
-from omnivoice_rt.kernels.linear import Weight, linear
 from omnivoice_rt.kernels.tiles import Tile
+
+
+class PreparedWeight(Protocol):
+    """A weight rearranged once for a faster product."""
+
+    @property
+    def dtype(self) -> torch.dtype:
+        """The type that it takes its input in."""
+
+    def multiply(self, x: Tensor) -> Tensor: ...
+
+
+Weight = Tensor | PreparedWeight
+
+
+def linear(x: Tensor, weight: Weight) -> Tensor:
+    """x @ weight.T, in the weight's type."""
+    x = x.to(weight.dtype)
+    return torch.nn.functional.linear(x, weight) if isinstance(weight, Tensor) else weight.multiply(x)
 
 
 @jit

@@ -18,8 +18,7 @@ from omnivoice_rt.kernels.launch import (
     tile_for,
     tl,
 )
-from omnivoice_rt.kernels.linear import Weight, linear
-from omnivoice_rt.kernels.product import launch_product, tile_origin, tile_product
+from omnivoice_rt.kernels.product import Weight, launch_product, linear, tile_origin, tile_product
 from omnivoice_rt.kernels.residual_norm import Residual, load_squares, norm_scale, rms_norm
 from omnivoice_rt.kernels.sine import sin_cos
 

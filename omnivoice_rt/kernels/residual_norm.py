@@ -27,8 +27,14 @@ from omnivoice_rt.kernels.launch import (
     tl,
     triton,
 )
-from omnivoice_rt.kernels.linear import Weight, linear
-from omnivoice_rt.kernels.product import launch_product, partial_products, tile_origin, tile_product
+from omnivoice_rt.kernels.product import (
+    Weight,
+    launch_product,
+    linear,
+    partial_products,
+    tile_origin,
+    tile_product,
+)
 from omnivoice_rt.kernels.tiles import Tile
 
 # The operand is the residual over this, so that fp16 holds outliers up to a million.

@@ -8,8 +8,7 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, jit, tile_for, tl
-from omnivoice_rt.kernels.linear import Weight, linear
-from omnivoice_rt.kernels.product import launch_product, tile_origin, tile_product
+from omnivoice_rt.kernels.product import Weight, launch_product, linear, tile_origin, tile_product
 from omnivoice_rt.kernels.residual_norm import Residual, load_squares, norm_scale, rms_norm
 
 

@@ -7,10 +7,9 @@ from scipy.stats import chi2_contingency
 
 from omnivoice_rt import Voice
 from omnivoice_rt.kernels.guided_scores import guided_scores
-from omnivoice_rt.kernels.noise import noise_key
 from omnivoice_rt.kernels.select_cells import select_cells
-from omnivoice_rt.kernels.targets import Targets
-from omnivoice_rt.runtime.engine.segment import fill_schedule
+from omnivoice_rt.kernels.tables import Targets, noise_key
+from omnivoice_rt.runtime.engine.active import fill_schedule
 
 VOICE = np.random.default_rng(0).integers(1024, size=(8, 45))
 TRANSCRIPT = "This is how I sound on most days."
@@ -82,7 +81,9 @@ def repeated(draws, frames, fill, *options):
         for frame in range(frames)
     ]
     floats = torch.tensor(options).view(torch.int32).expand(len(rows), -1)
-    return Targets.view(torch.cat([torch.tensor(rows, dtype=torch.int32), floats], 1).T.contiguous())
+    return Targets.view(
+        torch.cat([torch.tensor(rows, dtype=torch.int32), floats], 1).T.contiguous(), torch.float32
+    )
 
 
 def same_distribution(first, second):

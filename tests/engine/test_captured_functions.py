@@ -7,16 +7,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile
-from omnivoice_rt.runtime.backends.choosing import open_runner
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.probe import calibrate_and_check
-from omnivoice_rt.runtime.engine.tables import Batch, PassShape
+from omnivoice_rt.runtime.engine.tables import PackedPass, PassShape
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model import backbone
-from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import make_job, play
+from tests.jobs import backend_for, make_job, play
 
 pytestmark = [
     pytest.mark.skipif(torch.cuda.is_available() or not HAS_TRITON, reason="needs Triton's interpreter"),
@@ -28,8 +26,8 @@ LIMITS = Limits(128, 128)
 TILES = SAFE_HALF.replacing(conv=Tile(2048, 128, 128), head=Tile(64, 2048, 128))
 
 
-def interpreted(precision="fp32"):
-    return Placement(torch.device("cpu"), precision, TILES)
+def interpreted(checkpoint, precision="fp32", checked=False):
+    return TorchBackend(checkpoint, Placement.choose("cpu", precision), TILES).open(LIMITS, checked)
 
 
 class Poison(TorchDispatchMode):
@@ -57,22 +55,24 @@ def test_stale_data_in_the_padding_changes_nothing():
         1: [make_job(2, num_step=3, seed=2, preset="fast", class_temperature=1.0)],
         2: [make_job(1, num_step=1, guidance_scale=0)],
     }
-    with open_runner(checkpoint, Placement.choose("cpu", "fp32"), LIMITS) as runner:
-        expected = play(runner, arrivals, LIMITS)
-    with Poison(), open_runner(checkpoint, interpreted(), LIMITS) as runner:
+    with backend_for(checkpoint).open(LIMITS) as backend:
+        expected = play(backend, arrivals, LIMITS)
+    with Poison(), interpreted(checkpoint) as backend:
+        runner = backend.runner
         runner.workspace.grid.fill_(10**8)
         runner.pass_buffer.fill_(10**8)
         runner.window_buffer.fill_(10**8)
-        actual = play(runner, arrivals, LIMITS)
+        actual = play(backend, arrivals, LIMITS)
     for padded, exact in zip(actual, expected, strict=True):
         np.testing.assert_array_equal(padded.codes, exact.codes)
         np.testing.assert_allclose(padded.audio, exact.audio, atol=1e-4, rtol=0)
 
 
 def test_the_captured_functions_never_read_from_the_device(monkeypatch):
-    with open_runner(RandomCheckpoint("small"), interpreted(), LIMITS) as runner:
+    with interpreted(RandomCheckpoint("small")) as backend:
+        runner = backend.runner
         shape = PassShape.bucket(64)
-        runner.pass_buffer[: sum(shape.sizes)] = torch.from_numpy(Batch([]).pack(shape))
+        runner.pass_buffer[: sum(shape.sizes)] = torch.from_numpy(PackedPass([]).pack(shape))
         monkeypatch.setattr(torch.Tensor, "tolist", None)  # A read that no dispatch mode sees.
         with NothingButAllocation():
             runner.passes[shape]()
@@ -82,13 +82,13 @@ def test_the_captured_functions_never_read_from_the_device(monkeypatch):
 
 
 def test_the_load_time_check_passes_fp16_outliers_and_catches_a_wrong_kernel(monkeypatch):
-    model = Model(RandomCheckpoint("small", outliers=True), interpreted("fp16"))
-    calibrate_and_check(model)
-    assert model.head.center.abs().max() > 10
+    checkpoint = RandomCheckpoint("small", outliers=True)
+    with interpreted(checkpoint, "fp16", checked=True) as backend:
+        assert backend.workspace.model.head.center.abs().max() > 10
 
     swiglu = backbone.swiglu
     monkeypatch.setattr(
         backbone, "swiglu", lambda x, *rest: swiglu(x, *rest) * (0 if x.operand.numel() else 1)
     )
-    with pytest.raises(EngineError, match="backbone's kernels disagree"):
-        calibrate_and_check(model)
+    with pytest.raises(EngineError, match="disagrees with plain PyTorch: the backbone's"):
+        interpreted(checkpoint, "fp16", checked=True).__enter__()

@@ -5,19 +5,21 @@ import numpy as np
 import pytest
 import torch
 
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
+from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.job import Job
-from omnivoice_rt.runtime.engine.workspace import Workspace
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.model.formats import CpuFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.options import Options
-from tests.jobs import make_job, render, running
+from tests.jobs import backend_for, make_job, render, running
 from tests.plain import snr
 
 
 @pytest.fixture
 def engine():
-    with running(open_checkpoint("random-small"), Placement.choose("cpu", "fp32")) as engine:
+    with running(backend_for(open_checkpoint("random-small"))) as engine:
         yield engine
 
 
@@ -122,17 +124,17 @@ def test_values_that_are_not_finite_are_never_delivered(part, tensor, network):
     checkpoint = open_checkpoint("random-small")
     weights = dict(getattr(checkpoint, part))
     setattr(checkpoint, part, weights | {tensor: weights[tensor] * torch.nan})
-    with running(checkpoint, Placement.choose("cpu", "fp32")) as engine:
+    with running(backend_for(checkpoint)) as engine:
         with pytest.raises(EngineError, match=f"the {network} gave values that are not finite"):
             render(engine, [make_job(5, num_step=2)])
         assert engine.failure is None
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])
-@pytest.mark.parametrize("pack", [True, False], ids=["cpu", "gpu-twins"])
-def test_half_precision_survives_outliers(outlier_checkpoint, precision, pack):
+@pytest.mark.parametrize("format", [CpuFormat, WeightFormat], ids=["cpu", "gpu-twins"])
+def test_half_precision_survives_outliers(outlier_checkpoint, precision, format):
     checkpoint = open_checkpoint(outlier_checkpoint)
-    with running(checkpoint, Placement(torch.device("cpu"), precision, pack=pack)) as engine:
+    with running(TorchBackend(checkpoint, Placement.choose("cpu", precision), format=format)) as engine:
         (result,) = render(engine, [make_job(6, num_step=4)])
     assert result.audio.std() > 0.01
     if precision == "fp16":

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from omnivoice_rt.runtime.engine.segment import fill_schedule
+from omnivoice_rt.runtime.engine.active import fill_schedule
 from tests.jobs import make_job, render
 
 

@@ -2,11 +2,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from omnivoice_rt.runtime.engine.active import ActiveJob, fill_schedule
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
-from omnivoice_rt.runtime.engine.segment import Segment, fill_schedule
-from omnivoice_rt.runtime.engine.tables import Batch
-from tests.jobs import make_job
+from omnivoice_rt.runtime.engine.tables import PackedPass
+from tests.jobs import CONFIG, make_job
 
 LIMITS = Limits(512, 512)
 quick = settings(derandomize=True, deadline=None, max_examples=150)
@@ -24,7 +24,7 @@ jobs = st.builds(
 
 
 def queued(*jobs):
-    scheduler, segments = Scheduler(LIMITS), [Segment.start(job, 8) for job in jobs]
+    scheduler, segments = Scheduler(LIMITS), [ActiveJob.start(job, CONFIG) for job in jobs]
     for segment in segments:
         scheduler.add(segment)
     return scheduler, segments
@@ -44,14 +44,14 @@ def test_any_arrivals_and_cancellations_end_with_every_segment_done_and_no_row_s
         event = events.pop() if events else []
         if isinstance(event, list):
             for job in event:
-                live.append(Segment.start(job, 8))
+                live.append(ActiveJob.start(job, CONFIG))
                 scheduler.add(live[-1])
         elif live:
             scheduler.discard(live.pop(event % len(live)))
 
         segments = scheduler.next_pass(now=0)
         assert bool(segments) == bool(live)
-        assert Batch(segments).shape(LIMITS.buckets).rows >= sum(segment.rows for segment in segments)
+        assert PackedPass(segments).shape(LIMITS.buckets).rows >= sum(segment.rows for segment in segments)
         assert_disjoint([segment.grid_rows for segment in live], LIMITS.grid_rows)
         assert_disjoint([segment.cache_rows for segment in live], LIMITS.cache_rows)
         waiting = [segment.job.deadline for segment in live if segment.grid_rows and segment not in segments]
@@ -68,7 +68,7 @@ def test_any_arrivals_and_cancellations_end_with_every_segment_done_and_no_row_s
 def test_a_conversation_takes_the_passes_from_a_book_and_gives_them_back(deadline, live):
     scheduler, book = queued(*(make_job(100, deadline=deadline + index, live=live) for index in range(5)))
     assert scheduler.next_pass(now=0) == book[:2]
-    reply = Segment.start(make_job(10, deadline=0.1), 8)
+    reply = ActiveJob.start(make_job(10, deadline=0.1), CONFIG)
     scheduler.add(reply)
     assert scheduler.next_pass(now=0) == [reply]
     scheduler.discard(reply)
@@ -78,7 +78,9 @@ def test_a_conversation_takes_the_passes_from_a_book_and_gives_them_back(deadlin
 def test_a_segment_that_waits_for_the_cache_is_not_overtaken():
     scheduler, (holder,) = queued(make_job(5, text=150, deadline=1, preset="fast"))
     scheduler.next_pass(now=0)
-    large, small = (Segment.start(make_job(5, text=text, deadline=0, preset="fast"), 8) for text in (200, 10))
+    large, small = (
+        ActiveJob.start(make_job(5, text=text, deadline=0, preset="fast"), CONFIG) for text in (200, 10)
+    )
     scheduler.add(large)
     scheduler.add(small)
     assert scheduler.next_pass(now=0) == [holder]
@@ -89,8 +91,8 @@ def test_a_segment_that_waits_for_the_cache_is_not_overtaken():
 def test_the_most_segments_of_the_worst_shape_still_fit_the_largest_bucket():
     scheduler, _ = queued(*[make_job(1, text=1, voice=0)] * 100)
     segments = scheduler.next_pass(now=0)
-    assert len(segments) == LIMITS.batch_segments
-    assert Batch(segments).shape(LIMITS.buckets).rows <= LIMITS.max_rows
+    assert len(segments) == LIMITS.batch_jobs
+    assert PackedPass(segments).shape(LIMITS.buckets).rows <= LIMITS.max_rows
 
 
 @quick

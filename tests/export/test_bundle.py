@@ -84,7 +84,7 @@ def test_each_backend_imports_only_what_it_needs(bundle, pytestconfig):
 import sys
 from omnivoice_rt import Synthesizer
 Synthesizer("random-small", device="cpu").close()
-assert not [name for name in sys.modules if name.startswith(("omnivoice_rt.runtime.backends", "onnx"))]
+assert not [name for name in sys.modules if name.startswith(("tensorrt", "onnx"))]
 Synthesizer({str(bundle)!r}).say("Hello.", num_step=1)
 assert not {{"onnx", "onnxscript", "tensorrt_rtx", "transformers", "huggingface_hub"}} & set(sys.modules)
 """

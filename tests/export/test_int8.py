@@ -3,20 +3,21 @@ import pytest
 import torch
 
 from omnivoice_rt import Synthesizer
-from omnivoice_rt.kernels.cpu import int8
+from omnivoice_rt.kernels.cpu import int8, processor
 from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight, quantize
+from omnivoice_rt.runtime.backends.check import Probe, relative_error
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
-from omnivoice_rt.runtime.engine.probe import Probe, relative_error
-from omnivoice_rt.runtime.model.model import Model
+from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import make_job, render
+from tests.jobs import backend_for, log_probabilities, make_job, render
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture(params=[Int8Weight, OneDnnInt8Weight])
 def form(request):
-    if request.param is OneDnnInt8Weight and not Placement(CPU, "fp32").uses_onednn:
+    if request.param is OneDnnInt8Weight and not processor.onednn_takes(torch.float32):
         pytest.skip("needs oneDNN on x86")
     return request.param
 
@@ -113,10 +114,10 @@ def test_spikes_that_the_sample_never_showed_are_spread_out(form, monkeypatch):
 def test_the_outlier_checkpoint_needs_and_survives_the_handling(monkeypatch):
     checkpoint = RandomCheckpoint("small", outliers=True)
     probe = Probe.random(checkpoint.backbone, 40, 0.3)
-    exact = probe.log_probabilities(Model(checkpoint, Placement(CPU, "fp32")))
+    exact = log_probabilities(backend_for(checkpoint), probe)
 
     def error():
-        return relative_error(probe.log_probabilities(Model(checkpoint, Placement(CPU, "int8"))), exact)
+        return relative_error(log_probabilities(backend_for(checkpoint, "cpu", "int8"), probe), exact)
 
     def naive(weight, sample):
         scales, inputs = weight.abs().amax(1) / 127, weight.shape[1]
@@ -131,11 +132,12 @@ def test_the_outlier_checkpoint_needs_and_survives_the_handling(monkeypatch):
 def test_the_rest_takes_bf16_where_that_is_native(monkeypatch):
     checkpoint = RandomCheckpoint("small", outliers=True)
     probe = Probe.random(checkpoint.backbone, 20, 0.3)
-    exact = probe.log_probabilities(Model(checkpoint, Placement(CPU, "fp32")))
+    exact = log_probabilities(backend_for(checkpoint), probe)
     monkeypatch.setattr("omnivoice_rt.kernels.cpu.processor.has_native_bf16", lambda: True)
-    placement = Placement(CPU, "int8", pack=False)
-    assert placement.dtype == torch.bfloat16
-    assert relative_error(probe.log_probabilities(Model(checkpoint, placement)), exact) < 0.15
+    placement = Placement(CPU, "int8")
+    assert WeightFormat(placement).dtype == torch.bfloat16
+    plain = TorchBackend(checkpoint, placement, format=WeightFormat)
+    assert relative_error(log_probabilities(plain, probe), exact) < 0.15
 
 
 def test_a_request_speaks_the_same_alone_and_batched():

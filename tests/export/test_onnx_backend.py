@@ -3,13 +3,13 @@ import pytest
 import torch
 
 from omnivoice_rt import InvalidRequest, Synthesizer
-from omnivoice_rt.runtime.backends.comparison import compare, read_cases
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, compare, read_cases
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
-from omnivoice_rt.runtime.engine.resources import memory_needed
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError
-from omnivoice_rt.runtime.model.model import Model
+from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import make_job, render
+from tests.jobs import backend_for, make_job, render
 
 CLIP = np.random.default_rng(0).uniform(-0.2, 0.2, 48_000).astype(np.float32), 24_000
 
@@ -124,7 +124,7 @@ def test_operators_that_a_provider_leaves_to_the_cpu_are_found(bundle):
 @pytest.mark.parametrize("backend", ["torch", "onnx"])
 def test_a_memory_limit_shortens_the_longest_segment(exports, bundle, onnx, backend):
     model = bundle if backend == "onnx" else exports.plain
-    limit = memory_needed(open_checkpoint(model), Placement.choose("cpu", "fp32"), 512, backend)
+    limit = backend_for(open_checkpoint(model)).memory_needed(512)
     text = "We took the early train to the coast, and spent the morning on the wall of the harbour. " * 3
     with Synthesizer(model, device="cpu", precision="fp32", max_memory=limit) as tts:
         assert tts.engine.max_rows == 512
@@ -135,17 +135,17 @@ def test_a_memory_limit_shortens_the_longest_segment(exports, bundle, onnx, back
 
 
 def test_the_int8_graph_is_the_runtimes_own_approximation(exports, monkeypatch):
-    from omnivoice_rt.runtime.backends.onnx_runtime import OnnxNetworks
-
     monkeypatch.setattr("omnivoice_rt.kernels.cpu.processor.has_native_bf16", lambda: False)
-    bundle, plain = (
+    bundle, checkpoint = (
         open_checkpoint(exports.bundle("int8", "fused")),
-        Placement(torch.device("cpu"), "int8", pack=False),
+        open_checkpoint(exports.plain, exports.lora),
     )
-    graph = Model(bundle, plain, OnnxNetworks(bundle, plain.device))
-    eager = Model(open_checkpoint(exports.plain, exports.lora), plain)
     exact = read_cases(bundle.folder / "probes.safetensors")[:3]
-    rounded = [case._replace(log_probabilities=case.probe.log_probabilities(eager)) for case in exact]
-    # A last bit can move a rounding, so the two are not equal: only far closer than either is to float32.
-    closest = min(row.error for row in compare(graph, rounded).rows)
-    assert closest < min(row.error for row in compare(graph, exact).rows) / 4
+    with TorchBackend(checkpoint, Placement.choose("cpu", "int8"), format=WeightFormat).open(
+        PROBE_LIMITS
+    ) as eager:
+        rounded = [Case.of(eager, case.probe) for case in exact]
+    with backend_for(bundle, "cpu", "int8").open(PROBE_LIMITS) as graph:
+        # A last bit can move a rounding, so the two are not equal: only far closer than either is to float32.
+        closest = min(row.error for row in compare(graph, rounded).rows)
+        assert closest < min(row.error for row in compare(graph, exact).rows) / 4

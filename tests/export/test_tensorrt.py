@@ -11,15 +11,16 @@ import torch
 from omnivoice_rt.cli.main import main
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile
-from omnivoice_rt.runtime.backends import tensorrt_engines, tensorrt_networks
-from omnivoice_rt.runtime.backends.choosing import open_runner
 from omnivoice_rt.runtime.backends.gathering import Gathered
-from omnivoice_rt.runtime.backends.tensorrt_engines import EngineFiles, profiles
+from omnivoice_rt.runtime.backends.tensorrt import engines as tensorrt_engines
+from omnivoice_rt.runtime.backends.tensorrt import networks as tensorrt_networks
+from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
+from omnivoice_rt.runtime.backends.tensorrt.engines import EngineFiles, profiles
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import make_job, play
+from tests.jobs import backend_for, make_job, play
 
 LIMITS = Limits(128, 128)
 CPU = torch.device("cpu")
@@ -145,10 +146,10 @@ def test_padded_and_split_passes_give_pytorchs_codes(exports, stand_in, request,
     arrivals = {
         0: [make_job(2, num_step=1), make_job(1, num_step=1, seed=1), make_job(3, text=40, num_step=1)]
     }
-    with open_runner(open_checkpoint(exports.plain, exports.lora), Placement(CPU, "fp32"), LIMITS) as runner:
-        expected = play(runner, arrivals, LIMITS)
-    with open_runner(stand_in, Placement(CPU, "fp32", tiles), LIMITS, "tensorrt") as runner:
-        for ours, theirs in zip(play(runner, arrivals, LIMITS), expected, strict=True):
+    with backend_for(open_checkpoint(exports.plain, exports.lora)).open(LIMITS) as backend:
+        expected = play(backend, arrivals, LIMITS)
+    with TensorRtBackend(stand_in, Placement(CPU, "fp32"), tiles).open(LIMITS) as backend:
+        for ours, theirs in zip(play(backend, arrivals, LIMITS), expected, strict=True):
             assert (ours.codes == theirs.codes).all()
             assert np.abs(ours.audio - theirs.audio).max() < 1e-4
 
@@ -163,6 +164,6 @@ def test_one_wrong_shape_is_refused_at_load(stand_in, monkeypatch):
     )
     with (
         pytest.raises(EngineError, match="for 128 rows"),
-        open_runner(stand_in, Placement(CPU, "fp32"), LIMITS, "tensorrt"),
+        TensorRtBackend(stand_in, Placement(CPU, "fp32")).open(LIMITS),
     ):
         pass

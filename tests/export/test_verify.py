@@ -6,7 +6,8 @@ import torch
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.backends import comparison
+from omnivoice_rt.runtime.backends import check
+from omnivoice_rt.runtime.backends.pytorch import exact
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.hashing import file_hash
 
@@ -38,9 +39,9 @@ def true_half(monkeypatch):
                 result = self._evaluator.run(None, {name: value.numpy() for name, value in inputs.items()})
             output.copy_(torch.from_numpy(result[0]))
 
-    read = comparison.read_cases
+    read = check.read_cases
     monkeypatch.setattr(onnx_runtime, "Session", Evaluated)
-    monkeypatch.setattr(comparison, "read_cases", lambda path: read(path)[:2])  # It is slow.
+    monkeypatch.setattr(check, "read_cases", lambda path: read(path)[:2])  # It is slow.
 
 
 def rewrite(bundle, graph, change):
@@ -131,7 +132,7 @@ def test_a_damaged_or_missing_file_fails(bundle, copied, verify, name):
 
 
 def test_against_a_checkpoint(exports, bundle, verify, monkeypatch):
-    monkeypatch.setattr(comparison, "_FRAMES", (12,))
+    monkeypatch.setattr(exact, "_FRAMES", (12,))
     assert verify(bundle, "--against", exports.plain, "--lora", exports.lora)[0] == 0
     assert verify(bundle, "--against", exports.plain)[0] == 1
     assert "other sizes" in verify(bundle, "--against", "random-small")[1]

@@ -4,13 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from omnivoice_rt.runtime.backends.check import Probe
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint, write_random_checkpoint
-from omnivoice_rt.runtime.engine.probe import Probe, calibrate_and_check
 from omnivoice_rt.runtime.errors import EngineError
-from omnivoice_rt.runtime.model.model import Model
-from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import make_job, render, running
+from tests.jobs import backend_for, log_probabilities, make_job, render, running
 from tests.plain import reference_log_probabilities
 
 pytestmark = pytest.mark.gpu
@@ -32,7 +30,7 @@ def test_float32_codes_equal_the_cpus(triton, monkeypatch):
     ]
     results = []
     for device in ("cpu", "cuda"):
-        with running(RandomCheckpoint("small"), Placement.choose(device, "fp32")) as engine:
+        with running(backend_for(RandomCheckpoint("small"), device)) as engine:
             results.append(render(engine, jobs))
     assert engine.kernels == ("triton" if triton == "1" else "pytorch")
     for on_cpu, on_gpu in zip(*results, strict=True):
@@ -47,12 +45,11 @@ def test_the_default_precision_is_closer_to_float32_than_the_references_fp16(omn
         omnivoice.OmniVoice.from_pretrained(str(tmp_path), dtype=dtype, train=True).cuda().eval()
         for dtype in (torch.float32, torch.float16)
     )
-    model = Model(checkpoint, Placement.choose("cuda"))
-    calibrate_and_check(model)
+    backend = backend_for(checkpoint, "cuda", "auto")
     for frames, filled in ((50, 0.0), (147, 0.1), (250, 0.75)):
         probe = Probe.random(checkpoint.backbone, frames, filled, seed=frames)
         truth = reference_log_probabilities(exact, probe)
-        sides = probe.log_probabilities(model), reference_log_probabilities(half, probe)
+        sides = torch.from_numpy(log_probabilities(backend, probe)), reference_log_probabilities(half, probe)
         ours, theirs = (float((side - truth).abs().mean()) for side in sides)
         agreement = [float((side.argmax(-1) == truth.argmax(-1)).float().mean()) for side in sides]
         print(f"{outliers=} {frames=} error: {ours=:.2e} {theirs=:.2e}; argmax {agreement=}")
@@ -63,7 +60,7 @@ def test_new_lengths_cause_no_capture_no_compile_and_no_growth(monkeypatch):
     import triton
 
     events, draw = [], random.Random(0)
-    with running(open_checkpoint("random"), Placement.choose("cuda")) as engine:
+    with running(backend_for(open_checkpoint("random"), "cuda", "auto")) as engine:
         monkeypatch.setattr(triton.knobs.runtime, "jit_cache_hook", lambda **_: events.append("compile"))
         monkeypatch.setattr(torch.cuda.CUDAGraph, "capture_begin", lambda *_, **__: events.append("capture"))
         before = torch.cuda.memory_reserved(), torch.cuda.memory_allocated()
@@ -83,7 +80,7 @@ def test_new_lengths_cause_no_capture_no_compile_and_no_growth(monkeypatch):
 )
 def test_a_request_that_does_not_fit_fails_alone(triton, greedy, monkeypatch):
     monkeypatch.setenv("OMNIVOICE_TRITON", triton)
-    with running(open_checkpoint("random"), Placement.choose("cuda")) as engine:
+    with running(backend_for(open_checkpoint("random"), "cuda", "auto")) as engine:
         modest = make_job(10, num_step=4)
         render(engine, [modest])
         torch.cuda.empty_cache()

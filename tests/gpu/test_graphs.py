@@ -1,37 +1,37 @@
 """Graph replay against the same functions uncaptured, at the real widths and so with the shipped tiles."""
 
+import copy
 import dataclasses
 
 import pytest
 import torch
 
 from omnivoice_rt.kernels.launch import use_triton
-from omnivoice_rt.runtime.backends.choosing import open_runner
+from omnivoice_rt.runtime.backends.check import relative_error
+from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
+from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.limits import BUCKETS
-from omnivoice_rt.runtime.engine.probe import relative_error
-from omnivoice_rt.runtime.engine.readout import Readout
-from omnivoice_rt.runtime.engine.runners import BucketRunner
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
-from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.tables import Batch
-from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import FULL, make_job, play
+from omnivoice_rt.runtime.engine.tables import PackedPass
+from tests.jobs import CONFIG, FULL, backend_for, make_job, play
 from tests.plain import snr
 
 pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture(params=["fp16", "bf16"])
-def runners(request):
+def backends(request):
     checkpoint = RandomCheckpoint("full")
     checkpoint.backbone = dataclasses.replace(checkpoint.backbone, layers=2)
-    with open_runner(checkpoint, Placement.choose("cuda", request.param), FULL) as captured:
-        yield captured, BucketRunner(captured.workspace, FULL)
+    with backend_for(checkpoint, "cuda", request.param).open(FULL) as captured:
+        uncaptured = copy.copy(captured)
+        uncaptured.runner = BucketRunner(captured.workspace, FULL.buckets)
+        yield captured, uncaptured
 
 
-def assert_replay_equals_uncaptured(runners, arrivals):
-    for replayed, plain in zip(*(play(runner, arrivals) for runner in runners), strict=True):
+def assert_replay_equals_uncaptured(backends, arrivals):
+    for replayed, plain in zip(*(play(backend, arrivals) for backend in backends), strict=True):
         assert (replayed.codes == plain.codes).all()
         assert (replayed.audio == plain.audio).all()
 
@@ -42,13 +42,13 @@ def filling(bucket):
     return [make_job(frames, seed=index, num_step=2) for index in range(count)]
 
 
-def test_replay_equals_uncaptured_in_every_bucket(runners):
+def test_replay_equals_uncaptured_in_every_bucket(backends):
     for bucket in BUCKETS:
         assert bucket - 64 < sum(job.rows for job in filling(bucket)) <= bucket
-        assert_replay_equals_uncaptured(runners, {0: filling(bucket)})
+        assert_replay_equals_uncaptured(backends, {0: filling(bucket)})
 
 
-def test_replay_equals_uncaptured_while_segments_join_and_leave(runners):
+def test_replay_equals_uncaptured_while_segments_join_and_leave(backends):
     options = [{}, {"preset": "fast"}, {"guidance_scale": 0}, {"class_temperature": 1.0}]
     arrivals = {
         2 * index: [
@@ -58,24 +58,23 @@ def test_replay_equals_uncaptured_while_segments_join_and_leave(runners):
         ]
         for index in range(20)
     }
-    assert_replay_equals_uncaptured(runners, arrivals)
+    assert_replay_equals_uncaptured(backends, arrivals)
 
 
-def test_every_buckets_tiles_agree_with_the_twins(runners):
-    workspace = runners[0].workspace
-    tolerance = {"fp16": 2**-8, "bf16": 2**-5}[workspace.model.placement.precision]
+def test_every_buckets_tiles_agree_with_the_twins(backends):
+    workspace = backends[0].workspace
+    tolerance = {"fp16": 2**-8, "bf16": 2**-5}[backends[0].precision]
     for bucket in BUCKETS:
         scheduler = Scheduler(FULL)
         for job in filling(bucket):
-            scheduler.add(Segment.start(job, 8))
-        batch = Batch(scheduler.next_pass(0))
-        for segment in batch.segments:
+            scheduler.add(ActiveJob.start(job, CONFIG))
+        batch = PackedPass(scheduler.next_pass(0))
+        for segment in batch.jobs:
             workspace.admit(segment)
-        shape = batch.shape(BUCKETS)
-        tables = shape.view(torch.from_numpy(batch.pack(shape)).cuda(), batch.spans)
-        actual = workspace.states(tables)[: batch.rows]
+        tables = workspace.tables(batch, BUCKETS)
+        actual = workspace.states(tables)[: batch.rows].cpu()
         with use_triton(None), torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
-            assert relative_error(actual, workspace.states(tables)[: batch.rows]) < tolerance, bucket
+            assert relative_error(actual, workspace.states(tables)[: batch.rows].cpu()) < tolerance, bucket
 
 
 @pytest.mark.parametrize("outliers", [False, True])
@@ -83,9 +82,9 @@ def test_the_fp16_decoder_is_within_40_db_of_float32(outliers):
     checkpoint = RandomCheckpoint("full", outliers)
     checkpoint.backbone = dataclasses.replace(checkpoint.backbone, layers=2)
     codes, audio = torch.randint(1024, (200, 8), generator=torch.Generator().manual_seed(0)), []
-    for placement in (Placement.choose("cpu", "fp32"), Placement.choose("cuda", "fp16")):
-        with open_runner(checkpoint, placement, FULL) as runner:
-            runner.workspace.grid[:200] = codes
-            readout = Readout(runner, range(200))
-        audio.append(readout.result().audio)
+    for device, precision in (("cpu", "fp32"), ("cuda", "fp16")):
+        with backend_for(checkpoint, device, precision).open(FULL) as backend:
+            backend.workspace.grid[:200] = codes
+            readout = backend.read_out(range(200))
+        audio.append(readout().audio)
     assert snr(audio[1], audio[0]) > 40

@@ -14,10 +14,11 @@ from triton.backends.compiler import GPUTarget
 
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.tiles import tiles_for
+from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner
+from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.runners import BucketRunner
-from omnivoice_rt.runtime.engine.workspace import Workspace
+from omnivoice_rt.runtime.model.formats import TritonFormat
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import DTYPES, Placement
 
@@ -35,9 +36,9 @@ def compile_engine(sm, precision):
     checkpoint = RandomCheckpoint("full")
     checkpoint.backbone = dataclasses.replace(checkpoint.backbone, layers=1)
     tiles = tiles_for(divmod(sm, 10), DTYPES[precision])
-    placement = Placement(torch.device("cpu"), precision, tiles)
-    with use_triton(placement.tiles):
-        BucketRunner(Workspace(Model(checkpoint, placement), Limits()), Limits()).compile()
+    format = TritonFormat(Placement(torch.device("cpu"), precision))
+    with use_triton(tiles):
+        BucketRunner(Workspace(Model(checkpoint, format), Limits(), format.dtype), Limits().buckets).compile()
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 import pytest
 import torch
 
-from omnivoice_rt.kernels.attention import KeyValueCache, Packing, Span, attention, query_tiles
+from omnivoice_rt.kernels.attention import KeyValueCache, Packing, attention
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.qk_norm_rope import Rotation, qk_norm_rope
 from omnivoice_rt.kernels.residual_norm import add_product, open_residual
 from omnivoice_rt.kernels.swiglu import swiglu
+from omnivoice_rt.kernels.tables import Span, query_tiles
 
 
 def residual_rows(rig, rows, width):

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from omnivoice_rt.kernels.conv_snake import snake
 from omnivoice_rt.kernels.cpu.filters import prepared_filters
-from omnivoice_rt.kernels.snake import snake
 from tests.plain import snr
 
 

@@ -2,8 +2,10 @@ import pytest
 import torch
 
 from omnivoice_rt.kernels.cpu import processor
-from omnivoice_rt.kernels.linear import BlockedWeight, FbgemmWeight, OneDnnWeight, linear
+from omnivoice_rt.kernels.cpu.weights import BlockedWeight, FbgemmWeight, OneDnnWeight
+from omnivoice_rt.kernels.product import linear
 from omnivoice_rt.runtime.errors import CheckpointError
+from omnivoice_rt.runtime.model.formats import CpuFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
 
@@ -47,15 +49,15 @@ def test_onednns_product_sums_in_float32(dtype):
 
 @pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
 class TestFp16OnACpu:
-    placement = Placement.choose("cpu", "fp16")
+    format = CpuFormat(Placement.choose("cpu", "fp16"))
 
     def test_inputs_keep_the_range_and_precision_of_float32(self):
         x = torch.tensor([[1e9, 1 + 2**-20, 1e-12, 0]])
-        assert torch.equal(linear(x, self.placement.weight(torch.eye(4))), x)
+        assert torch.equal(linear(x, self.format.weight(torch.eye(4))), x)
 
     @pytest.mark.parametrize("value", [torch.nan, torch.inf, -70_000.0])
     def test_a_weight_that_it_cannot_hold_is_refused_and_not_clamped(self, value):
         matrix = torch.ones(40, 40)
         matrix[17, 3] = value
         with pytest.raises(CheckpointError, match="not finite in fp16"):
-            self.placement.weight(matrix)
+            self.format.weight(matrix)

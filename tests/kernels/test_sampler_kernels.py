@@ -3,10 +3,9 @@ import torch
 from omnivoice_rt.kernels.guided_scores import guided_scores
 from omnivoice_rt.kernels.guided_state import guided_state
 from omnivoice_rt.kernels.launch import tile_for
-from omnivoice_rt.kernels.noise import noise_key
 from omnivoice_rt.kernels.product import product
 from omnivoice_rt.kernels.select_cells import select_cells
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Targets, noise_key
 
 # frames, first grid row, cells to fill, guidance, layer penalty, position temperature, class temperature
 SEGMENTS = [(1, 90, 3, 2.0, 5.0, 5.0, 0.0), (67, 11, 150, 0.5, 0.0, 0.0, 0.7), (3, 2, 1, 0.0, 1.0, 2.0, 3.0)]
@@ -26,7 +25,7 @@ def make_targets(rig, segments=SEGMENTS):
     table = torch.cat([rig.integers(integers).cpu(), torch.tensor(floats).view(torch.int32)], dim=1).T
     if tile_for("rowwise"):
         table = torch.nn.functional.pad(table, (0, 80 - len(integers)), value=-1)
-    return Targets.view(table.contiguous().to(rig.device))
+    return Targets.view(table.contiguous().to(rig.device), torch.float32)
 
 
 def test_guided_state(rig):

@@ -7,14 +7,13 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+from omnivoice_rt.runtime.backends.check import Probe
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_CODEC, DEFAULT_MODEL, DEFAULT_REVISION
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
-from omnivoice_rt.runtime.engine.probe import Probe
 from omnivoice_rt.runtime.errors import CheckpointError
-from omnivoice_rt.runtime.model.model import Model
-from omnivoice_rt.runtime.model.placement import Placement
+from tests.jobs import backend_for, log_probabilities
 from tests.plain import reference_log_probabilities
 
 UP = "llm.layers.1.mlp.up_proj.weight"
@@ -27,7 +26,7 @@ def folder(small_checkpoint, tmp_path):
 
 def assert_same_model(checkpoint, reference):
     probe = Probe.random(checkpoint.backbone, 9, filled=0.4)
-    actual = probe.log_probabilities(Model(checkpoint, Placement.choose("cpu", "fp32")))
+    actual = log_probabilities(backend_for(checkpoint), probe)
     np.testing.assert_allclose(actual, reference_log_probabilities(reference, probe), atol=1e-4, rtol=0)
 
 

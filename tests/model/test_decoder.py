@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.model import decoder
+from omnivoice_rt.runtime.model.formats import CpuFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.model.windows import in_windows
 from tests.plain import snr
 
 CPU = torch.device("cpu")
+PLAIN = WeightFormat(Placement(CPU, "fp32"))
 
 
 @settings(max_examples=100, derandomize=True, deadline=None, database=None)
@@ -28,10 +30,10 @@ def test_windows_give_the_result_of_one_call_however_the_input_comes(lengths, co
     assert torch.equal(torch.cat([*in_windows(padded_blur, x.split(lengths), size, context, 3)]), blur(x))
 
 
-def decode(checkpoint, placement, frames):
+def decode(checkpoint, format, frames):
     codes = torch.randint(1024, (frames, 8), generator=torch.Generator().manual_seed(0))
     latents = decoder.latent_table(checkpoint.codec_weights, 8)[torch.arange(8), codes].sum(1)
-    return decoder.Decoder(checkpoint.codec, checkpoint.codec_weights, placement)(latents)
+    return decoder.Decoder(checkpoint.codec, checkpoint.codec_weights, format)(latents)
 
 
 @pytest.mark.parametrize("frames", [1, 19, 45])
@@ -39,12 +41,14 @@ def test_small_pieces_leave_no_seam(monkeypatch, frames):
     monkeypatch.setattr(decoder, "_PIECE_VALUES", 1 << 12)
     monkeypatch.setattr(decoder, "_PIECE_CONTEXTS", 3)
     checkpoint = RandomCheckpoint("small")
-    whole = decode(checkpoint, Placement(CPU, "fp32", pack=False), frames)
-    torch.testing.assert_close(decode(checkpoint, Placement(CPU, "fp32"), frames), whole, atol=1e-4, rtol=0)
+    whole = decode(checkpoint, PLAIN, frames)
+    torch.testing.assert_close(
+        decode(checkpoint, CpuFormat(Placement(CPU, "fp32")), frames), whole, atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.parametrize("outliers", [False, True])
 def test_the_full_size_codec_on_a_cpu_is_float32_at_any_precision(outliers):
     checkpoint = RandomCheckpoint("full", outliers=outliers)
-    plain = decode(checkpoint, Placement(CPU, "fp32", pack=False), 24)
-    assert snr(decode(checkpoint, Placement(CPU, "bf16"), 24), plain) > 80
+    plain = decode(checkpoint, PLAIN, 24)
+    assert snr(decode(checkpoint, CpuFormat(Placement(CPU, "bf16")), 24), plain) > 80

@@ -6,15 +6,17 @@ import pytest
 import torch
 
 from omnivoice_rt.kernels.cpu import processor
+from omnivoice_rt.runtime.backends.check import Probe, relative_error
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
-from omnivoice_rt.runtime.engine.probe import Probe, relative_error
-from omnivoice_rt.runtime.model.model import Model
+from omnivoice_rt.runtime.model.formats import CpuFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
+from tests.jobs import backend_for, log_probabilities
 
 MANY_SHAPES = """
 import psutil, torch
 from omnivoice_rt import Synthesizer
-from omnivoice_rt.kernels.linear import OneDnnWeight
+from omnivoice_rt.kernels.cpu.weights import OneDnnWeight
 
 def resident_after(rows):
     for count in rows:
@@ -35,7 +37,7 @@ def test_the_default_precision_follows_the_processor(monkeypatch, bf16, fbgemm, 
     monkeypatch.setattr(processor, "has_native_bf16", lambda: bf16)
     monkeypatch.setattr(processor, "has_fbgemm", lambda: fbgemm)
     assert Placement.choose("cpu").precision == precision
-    assert Placement.choose("cpu", "int8").dtype == (torch.bfloat16 if bf16 else torch.float32)
+    assert CpuFormat(Placement.choose("cpu", "int8")).dtype == (torch.bfloat16 if bf16 else torch.float32)
 
 
 @pytest.mark.skipif(not processor.has_fbgemm(), reason="needs an x86 processor")
@@ -44,8 +46,8 @@ def test_fp16_weights_alone_are_closer_to_float32_than_a_gpus_default(outliers):
     checkpoint, cpu = RandomCheckpoint("small", outliers=outliers), torch.device("cpu")
     probe = Probe.random(checkpoint.backbone, frames=30, filled=0.3)
     exact, weights_alone, all_operands = (
-        probe.log_probabilities(Model(checkpoint, placement))
-        for placement in (Placement(cpu, "fp32"), Placement(cpu, "fp16"), Placement(cpu, "fp16", pack=False))
+        log_probabilities(TorchBackend(checkpoint, Placement(cpu, precision), format=format), probe)
+        for precision, format in (("fp32", CpuFormat), ("fp16", CpuFormat), ("fp16", WeightFormat))
     )
     assert 0 < relative_error(weights_alone, exact) < relative_error(all_operands, exact)
 
@@ -55,9 +57,10 @@ def test_any_number_of_threads_loads_the_same_model(monkeypatch):
     checkpoint, results = RandomCheckpoint("small"), []
     probe = Probe.random(checkpoint.backbone, frames=5, filled=0.3)
     for threads in (1, 2, 3, 64):
+        monkeypatch.setattr(processor, "use_available_cores", lambda: None)
         monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
-        results.append(probe.log_probabilities(Model(checkpoint, Placement.choose("cpu", "fp16"))))
-    assert all(torch.equal(result, results[0]) for result in results)
+        results.append(log_probabilities(backend_for(checkpoint, "cpu", "fp16"), probe))
+    assert all((result == results[0]).all() for result in results)
 
 
 @pytest.mark.skipif(not processor.onednn_takes(torch.float32), reason="needs an x86 processor")

@@ -16,10 +16,10 @@ pytestmark = pytest.mark.skipif(not hasattr(signal, "SIGKILL"), reason="needs PO
 SABOTAGED = """
 import itertools, os, sys, time
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.engine.runners import ExactRunner
+from omnivoice_rt.runtime.backends.pytorch.runners import ExactRunner
 run_pass, sync, syncs = ExactRunner.run_pass, os.fsync, itertools.count()
 def faulty_pass(self, batch):
-    if batch.segments[0].job.options.num_step == 13:
+    if batch.jobs[0].job.options.num_step == 13:
         exec(sys.argv[1])
     run_pass(self, batch)
 ExactRunner.run_pass = faulty_pass

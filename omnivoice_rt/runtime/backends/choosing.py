@@ -1,30 +1,22 @@
-"""From a checkpoint to a warm engine."""
+"""From a checkpoint and the user's settings to a running engine. A library is imported once it is chosen."""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-from functools import partial
-from typing import TYPE_CHECKING, cast
+import logging
 
 import torch
 
-from omnivoice_rt.kernels.cpu.host_memory import bound_onednn_caches
-from omnivoice_rt.kernels.launch import use_triton
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend, usable_tiles
+from omnivoice_rt.runtime.backends.tensorrt.engines import check_precision
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+from omnivoice_rt.runtime.engine.backend import Backend
 from omnivoice_rt.runtime.engine.engine import Engine
-from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.probe import calibrate_and_check
-from omnivoice_rt.runtime.engine.resources import limits_for, use_available_cores
-from omnivoice_rt.runtime.engine.runners import BucketRunner, ExactRunner, Runner
-from omnivoice_rt.runtime.engine.transfer import stock_pinned_pool
-from omnivoice_rt.runtime.engine.workspace import Workspace
+from omnivoice_rt.runtime.engine.limits import Limits, rows_within
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
-from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.placement import Placement
 
-if TYPE_CHECKING:
-    from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+logger = logging.getLogger(__name__)
 
 BACKENDS = ("auto", "torch", "onnx", "tensorrt")
 
@@ -37,66 +29,57 @@ def start_engine(
     max_memory: float | None = None,
 ) -> Engine:
     """`max_memory` is in GiB."""
-    backend, placement = choose_backend(checkpoint, device, backend, precision)
-    limits = limits_for(checkpoint, placement, max_memory, backend)
+    chosen = choose_backend(checkpoint, device, backend, precision)
     try:
-        return Engine(partial(open_runner, checkpoint, placement, limits, backend), limits)
-    except torch.OutOfMemoryError as error:
-        raise EngineError(
-            f"the model does not fit in the free memory of {placement.device}; set max_memory"
-        ) from error
+        return Engine(chosen, limits_for(chosen, max_memory))
+    except chosen.out_of_memory as error:
+        problem = f"the model does not fit in the free memory of {chosen.device}; set max_memory"
+        raise EngineError(problem) from error
 
 
-def choose_backend(
-    checkpoint: Checkpoint, device: str, backend: str, precision: str
-) -> tuple[str, Placement]:
+def limits_for(backend: Backend, max_memory: float | None) -> Limits:
+    rows = rows_within(max_memory, backend.memory_needed, backend.precision)
+    return Limits(rows, min(rows, backend.batch_rows))
+
+
+def choose_backend(checkpoint: Checkpoint, device: str, backend: str, precision: str) -> Backend:
     if backend not in BACKENDS:
         raise InvalidRequest("backend", f"must be one of {', '.join(BACKENDS)}")
-    if checkpoint.is_bundle:
-        from omnivoice_rt.runtime.backends.opening import place_bundle
-
-        return place_bundle(cast("Bundle", checkpoint), device, backend, precision)
+    if isinstance(checkpoint, Bundle):
+        return _for_bundle(checkpoint, device, backend, precision)
     if backend not in ("auto", "torch"):
         raise InvalidRequest(
             "backend",
             f"{backend} runs a bundle: make one with `omnivoice-rt export DIR`, and pass it as the model",
         )
-    return "torch", Placement.choose(device, precision)
+    placement = Placement.choose(device, precision)
+    return TorchBackend(checkpoint, placement, usable_tiles(placement))
 
 
-@contextlib.contextmanager
-def open_runner(
-    checkpoint: Checkpoint, placement: Placement, limits: Limits, backend: str = "torch", checked: bool = True
-) -> Iterator[Runner]:
-    """Load the model, and set this thread up to run it. A bundle is `checked` against its stored results."""
-    with torch.no_grad(), use_triton(placement.tiles), _own_stream(placement.device):
-        use_available_cores()
-        if placement.device.type == "cpu":
-            bound_onednn_caches()
-        if backend != "torch":
-            from omnivoice_rt.runtime.backends.opening import open_bundle
+def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Backend:
+    """`auto` takes only what is known to work, which is ONNX Runtime on the CPU."""
+    if precision not in ("auto", exported := bundle.manifest.precision):
+        raise InvalidRequest(
+            "precision", f"{bundle.name} was exported in {exported}; export another for {precision}"
+        )
+    if backend == "torch":
+        raise InvalidRequest("backend", "torch runs a checkpoint, and a bundle runs on onnx or tensorrt")
+    chosen = {"auto": "cuda" if backend == "tensorrt" else "cpu"}.get(device, device)
+    placement = Placement.choose(chosen, exported)
+    if backend == "tensorrt" or placement.device.type == "cuda":
+        check_precision(exported)
+        if backend == "auto":
+            raise InvalidRequest("backend", "to run a bundle on a GPU, name tensorrt or onnx")
+        if placement.device.type != "cuda":
+            raise InvalidRequest("device", "tensorrt needs a CUDA device")
+    if backend == "tensorrt":
+        from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
 
-            yield open_bundle(cast("Bundle", checkpoint), backend, placement, limits, checked)
-            return
-        workspace = Workspace(Model(checkpoint, placement), limits)
-        if placement.tiles is None:
-            yield ExactRunner(workspace)
-            return
-        runner = BucketRunner(workspace, limits)
-        if placement.device.type == "cuda":
-            runner.compile()
-            calibrate_and_check(workspace.model)
-            stock_pinned_pool()
-            runner.capture()
-        yield runner
+        return TensorRtBackend(bundle, placement, usable_tiles(placement))
+    if device == "auto" and exported != "int8" and torch.cuda.is_available():
+        logger.warning(
+            "This bundle runs on the CPU. For the GPU, ask for backend tensorrt, or onnx on device cuda."
+        )
+    from omnivoice_rt.runtime.backends.onnx_runtime import OnnxBackend
 
-
-@contextlib.contextmanager
-def _own_stream(device: torch.device) -> Iterator[None]:
-    """Graphs cannot be captured on the default stream, and other threads' work on it must not delay ours."""
-    if device.type != "cuda":
-        yield
-        return
-    with torch.cuda.device(device), torch.cuda.stream(stream := torch.cuda.Stream(device, priority=-1)):
-        yield
-        stream.synchronize()
+    return OnnxBackend(bundle, placement)

@@ -55,9 +55,6 @@ def halved_to_fit(items: Sequence[T], fits: Callable[[Sequence[T]], bool]) -> It
 class GraphNetworks(ABC):
     """Runs a pass in as many calls as keep its padding small."""
 
-    name: str
-    reuses_prefix = False
-
     @abstractmethod
     def fits(self, lengths: Sequence[int]) -> bool:
         """Whether sequences of these lengths may share a call."""

@@ -12,8 +12,10 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks
+from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.manifest import graph_files
+from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.errors import EngineError
 
 # Padded query-key pairs for each real row. At full size, that row's products cost as much as 1,900 pairs.
@@ -23,9 +25,14 @@ _HEAVY = {"Attention", "Conv", "Gemm", "MatMul", "RMSNormalization", "RotaryEmbe
 _ELEMENT_TYPES = {torch.float32: np.float32, torch.int32: np.int32}
 
 
-class OnnxNetworks(GraphNetworks):
+class OnnxBackend(GraphBackend):
     name = "onnx"
 
+    def _networks(self, limits: Limits) -> OnnxNetworks:
+        return OnnxNetworks(self.checkpoint, self._format.device)
+
+
+class OnnxNetworks(GraphNetworks):
     def __init__(self, bundle: Bundle, device: torch.device) -> None:
         self._hop = bundle.codec.hop
         self._backbone, self._decoder = (

@@ -25,8 +25,6 @@ def table_shapes(backbone: BackboneConfig, codec: CodecConfig) -> Shapes:
 class Bundle(Checkpoint):
     """Every file is checked against its hash before it is used."""
 
-    is_bundle = True
-
     def __init__(self, name: str, folder: Path) -> None:
         self.name, self.folder = name, folder
         self.manifest = manifest = read_json(folder / MANIFEST, Manifest.parse)

@@ -30,7 +30,6 @@ class Checkpoint(ABC):
     name: str
     folder: Path
     is_random = False
-    is_bundle = False
     backbone: BackboneConfig
     codec: CodecConfig
     weights: Mapping[str, Tensor]

@@ -36,6 +36,11 @@ class Job:
         """Packed rows of a full pass: the conditional sequence, and the unconditional one if guided."""
         return self.prefix_rows + self.frames * (2 if self.options.guidance_scale else 1)
 
+    @property
+    def cached_rows(self) -> int:
+        """The room that it needs in the key-value cache."""
+        return self.prefix_rows if self.options.refresh_intervals[0] > 1 else 0
+
 
 @dataclass(frozen=True, eq=False)
 class Rendered:

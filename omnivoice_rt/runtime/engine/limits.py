@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from omnivoice_rt.kernels.attention import QUERY_TILE
+from omnivoice_rt.kernels.tables import QUERY_TILE
+from omnivoice_rt.runtime.errors import InvalidRequest
 
 MOST_ROWS = 4096
 BUCKETS = (*range(64, 1024, 64), *range(1024, MOST_ROWS + 1, 256))
 CODEC_WINDOWS = (64, 192)
+_FEWEST_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,7 @@ class Limits:
     max_rows: int = MOST_ROWS
     """The largest job, and the largest bucket."""
     batch_rows: int = MOST_ROWS
-    """A pass takes further segments up to this many rows."""
+    """A pass takes further jobs up to this many rows."""
 
     @property
     def buckets(self) -> tuple[int, ...]:
@@ -24,7 +28,7 @@ class Limits:
 
     @property
     def grid_rows(self) -> int:
-        """Room for a full pass of segments, and as many again that more urgent ones have set aside."""
+        """Room for a full pass of jobs, and as many again that more urgent ones have set aside."""
         return 2 * self.max_rows
 
     @property
@@ -32,10 +36,19 @@ class Limits:
         return self.max_rows // 2
 
     @property
-    def batch_segments(self) -> int:
-        """Each segment may end two attention tiles early, and so may the padding."""
+    def batch_jobs(self) -> int:
+        """Each job may end two attention tiles early, and so may the padding."""
         return (tile_capacity(self.max_rows) - self.max_rows // QUERY_TILE - 1) // 2
 
 
 def tile_capacity(bucket: int) -> int:
     return 2 * bucket // QUERY_TILE + 8
+
+
+def rows_within(max_memory: float | None, needed: Callable[[int], float], precision: str) -> int:
+    """The largest bucket whose engine fits in this many GiB."""
+    fitting = [rows for rows in BUCKETS if max_memory is None or needed(rows) <= max_memory]
+    if (rows := max(fitting, default=0)) < _FEWEST_ROWS:
+        least = math.ceil(100 * needed(_FEWEST_ROWS)) / 100
+        raise InvalidRequest("max_memory", f"this model needs at least {least} GiB in {precision}")
+    return rows

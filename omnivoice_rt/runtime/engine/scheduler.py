@@ -1,13 +1,13 @@
-"""Which segments take the next pass. Plain Python: no tensors, no clock, no threads."""
+"""Which jobs take the next pass. Plain Python: no tensors, no clock, no threads."""
 
 from __future__ import annotations
 
 import bisect
 
+from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.segment import Segment
 
-# A live segment this close to its deadline goes first, and shares its passes only with others as urgent,
+# A live job this close to its deadline goes first, and shares its passes only with others as urgent,
 # which keeps them short.
 DUE_SECONDS = 0.5
 
@@ -42,50 +42,50 @@ class Scheduler:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._grid, self._cache = Ranges(limits.grid_rows), Ranges(limits.cache_rows)
-        self._queue: list[Segment] = []
+        self._queue: list[ActiveJob] = []
 
     def __len__(self) -> int:
         return len(self._queue)
 
-    def add(self, segment: Segment) -> None:
-        bisect.insort(self._queue, segment, key=lambda queued: queued.job.deadline)
+    def add(self, active: ActiveJob) -> None:
+        bisect.insort(self._queue, active, key=lambda queued: queued.job.deadline)
 
-    def discard(self, segment: Segment) -> None:
-        if segment in self._queue:
-            self._queue.remove(segment)
-            self._grid.release(segment.grid_rows)
-            self._cache.release(segment.cache_rows)
+    def discard(self, active: ActiveJob) -> None:
+        if active in self._queue:
+            self._queue.remove(active)
+            self._grid.release(active.grid_rows)
+            self._cache.release(active.cache_rows)
 
-    def next_pass(self, now: float) -> list[Segment]:
-        """The segments to run, each with its rows allotted. Empty only if none is queued."""
+    def next_pass(self, now: float) -> list[ActiveJob]:
+        """The jobs to run, each with its rows allotted. Empty only if none is queued."""
 
-        def can_wait(segment: Segment) -> bool:
-            return not segment.job.live or segment.job.deadline > now + DUE_SECONDS
+        def can_wait(active: ActiveJob) -> bool:
+            return not active.job.live or active.job.deadline > now + DUE_SECONDS
 
-        batch: list[Segment] = []
+        batch: list[ActiveJob] = []
         rows, admitting = 0, True
-        for segment in sorted(self._queue, key=can_wait):
+        for active in sorted(self._queue, key=can_wait):
             if batch and (
-                rows + segment.rows > self._limits.batch_rows
-                or len(batch) == self._limits.batch_segments
-                or can_wait(segment) != can_wait(batch[0])
+                rows + active.rows > self._limits.batch_rows
+                or len(batch) == self._limits.batch_jobs
+                or can_wait(active) != can_wait(batch[0])
             ):
                 break
-            if not segment.grid_rows:
+            if not active.grid_rows:
                 # Once one has found no room, none behind it may take the room that it is waiting for.
-                admitting = admitting and self._admit(segment)
+                admitting = admitting and self._admit(active)
                 if not admitting:
                     continue
-            batch.append(segment)
-            rows += segment.rows
+            batch.append(active)
+            rows += active.rows
         return batch
 
-    def _admit(self, segment: Segment) -> bool:
-        grid_rows = self._grid.find(segment.job.prefix_rows + segment.job.frames)
-        cache_rows = self._cache.find(segment.cached_rows)
+    def _admit(self, active: ActiveJob) -> bool:
+        grid_rows = self._grid.find(len(active.first_grid))
+        cache_rows = self._cache.find(active.job.cached_rows)
         if grid_rows is None or cache_rows is None:
             return False
         self._grid.take(grid_rows)
         self._cache.take(cache_rows)
-        segment.grid_rows, segment.cache_rows = grid_rows, cache_rows
+        active.grid_rows, active.cache_rows = grid_rows, cache_rows
         return True

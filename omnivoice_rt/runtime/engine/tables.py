@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from omnivoice_rt.kernels.attention import QueryTile, Span, query_tiles
-from omnivoice_rt.kernels.noise import noise_key
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Array, QueryTile, Span, Targets, noise_key, query_tiles
+from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.limits import tile_capacity
-from omnivoice_rt.runtime.engine.segment import Segment
 
 _TARGET_FIELDS, _TILE_FIELDS = len(Targets._fields), len(QueryTile._fields)
 
 
 class PassTables(NamedTuple):
-    sources: Tensor
+    sources: Array
     """The grid row that each packed row embeds; negative for padding."""
-    positions: Tensor
+    positions: Array
     targets: Targets
-    tiles: Tensor
+    tiles: Array
     spans: Sequence[Span]
 
 
@@ -40,26 +38,28 @@ class PassShape(NamedTuple):
     def sizes(self) -> list[int]:
         return [self.rows, self.rows, _TARGET_FIELDS * self.targets, _TILE_FIELDS * self.tiles]
 
-    def view(self, buffer: Tensor, spans: Sequence[Span] = ()) -> PassTables:
-        sources, positions, targets, tiles = buffer[: sum(self.sizes)].split(self.sizes)
-        targets, tiles = targets.view(_TARGET_FIELDS, -1), tiles.view(self.tiles, _TILE_FIELDS)
-        return PassTables(sources, positions, Targets.view(targets), tiles, spans)
+    def view(self, buffer: Array, float32: Any, spans: Sequence[Span] = ()) -> PassTables:
+        """`float32` is that type in the buffer's own library."""
+        edges = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
+        sources, positions, targets, tiles = (buffer[start:stop] for start, stop in edges)
+        targets, tiles = targets.reshape(_TARGET_FIELDS, -1), tiles.reshape(self.tiles, _TILE_FIELDS)
+        return PassTables(sources, positions, Targets.view(targets, float32), tiles, spans)
 
 
-class Batch:
-    """Segments laid end to end: for each, its conditional sequence and then its unconditional one."""
+class PackedPass:
+    """Jobs laid end to end: for each, its conditional sequence and then its unconditional one."""
 
-    def __init__(self, segments: Sequence[Segment]) -> None:
-        self.segments = segments
+    def __init__(self, jobs: Sequence[ActiveJob]) -> None:
+        self.jobs = jobs
         self.spans: list[Span] = []
         self.rows = 0
-        for segment in segments:
-            prefix, frames, cache = segment.job.prefix_rows, segment.job.frames, segment.cache_rows
-            if segment.runs_prefix:
+        for active in jobs:
+            prefix, frames, cache = active.job.prefix_rows, active.job.frames, active.cache_rows
+            if active.runs_prefix:
                 self._append(prefix + frames, cache_start=cache.start, saved=len(cache))
             else:
                 self._append(frames, cache_start=cache.start, cached=len(cache))
-            if segment.runs_unconditional:
+            if active.runs_unconditional:
                 self._append(frames)
 
     def _append(self, rows: int, **cache: int) -> None:
@@ -69,7 +69,7 @@ class Batch:
     def shape(self, buckets: Sequence[int] = ()) -> PassShape:
         """The smallest bucket that holds it; with no buckets, its exact size."""
         if not buckets:
-            return PassShape(self.rows, sum(segment.job.frames for segment in self.segments), 0)
+            return PassShape(self.rows, sum(active.job.frames for active in self.jobs), 0)
         shapes = (PassShape.bucket(rows) for rows in buckets if rows >= self.rows)
         return next(shape for shape in shapes if len(query_tiles(self.spans, shape.rows)) <= shape.tiles)
 
@@ -78,9 +78,7 @@ class Batch:
         sources, positions, targets, tiles = np.split(buffer, np.cumsum(shape.sizes[:-1]))
         targets = targets.reshape(_TARGET_FIELDS, -1)
         sources[:] = targets[0] = -1
-        count = np.arange(
-            max((len(segment.grid_rows) for segment in self.segments), default=0), dtype=np.int32
-        )
+        count = np.arange(max((len(active.grid_rows) for active in self.jobs), default=0), dtype=np.int32)
 
         def place(span: Span, grid_rows: range) -> int:
             """Lay the last of these grid rows over the span; returns where the span ends."""
@@ -89,19 +87,19 @@ class Batch:
             return end
 
         spans, first = iter(self.spans), 0
-        for segment in self.segments:
-            frames, options = segment.job.frames, segment.job.options
-            conditional = unconditional = place(next(spans), segment.grid_rows) - frames
-            if segment.runs_unconditional:
-                unconditional = place(next(spans), segment.target_rows) - frames
+        for active in self.jobs:
+            frames, options = active.job.frames, active.job.options
+            conditional = unconditional = place(next(spans), active.grid_rows) - frames
+            if active.runs_unconditional:
+                unconditional = place(next(spans), active.target_rows) - frames
             elif options.guidance_scale:
                 unconditional = -frames
             # In the order of `Targets`: four fields that count up by frame, four constants, four floats.
             own = targets[:, first : first + frames]
             own[:4] = (
-                np.array([[segment.target_rows.start], [conditional], [unconditional], [0]]) + count[:frames]
+                np.array([[active.target_rows.start], [conditional], [unconditional], [0]]) + count[:frames]
             )
-            own[4:8].T[:] = frames, segment.fills[segment.step], *noise_key(segment.job.seed, segment.step)
+            own[4:8].T[:] = frames, active.fills[active.step], *noise_key(active.job.seed, active.step)
             own[8:].view(np.float32).T[:] = (
                 options.guidance_scale,
                 options.layer_penalty_factor,

@@ -10,17 +10,15 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.linear import Weight
+from omnivoice_rt.kernels.product import Weight
 from omnivoice_rt.kernels.qk_norm_rope import Rotation, qk_norm_rope
 from omnivoice_rt.kernels.residual_norm import add_product, open_residual
 from omnivoice_rt.kernels.swiglu import swiglu
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.formats import WeightFormat
 
 Attend = Callable[[Tensor, int], Tensor]
 """([rows, Q | K | V heads, head_dim], layer) -> [rows, heads * head_dim]"""
-
-_MOST_LOADERS = 4  # Each needs 50 MB while it works.
 
 
 @dataclass(frozen=True)
@@ -35,10 +33,10 @@ class Layer:
 
 
 def load_layers(
-    config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement, indices: range
+    config: BackboneConfig, weights: Mapping[str, Tensor], format: WeightFormat, indices: range
 ) -> Iterator[Layer]:
     # Every matrix is put together here. Temporaries would leave 400 MB of holes between the weights.
-    scratch = torch.empty(max(config.qkv_width, 2 * config.mlp_width) * config.width, device=placement.device)
+    scratch = torch.empty(max(config.qkv_width, 2 * config.mlp_width) * config.width, device=format.device)
 
     def read(name: str) -> Tensor:
         return weights[f"llm.layers.{index}.{name}.weight"]
@@ -48,38 +46,36 @@ def load_layers(
         for matrix in map(read, names):
             scratch[end : (end := end + matrix.numel())].copy_(matrix.flatten())
         whole = scratch[:end].view(-1, matrix.shape[1])
-        return whole if norm is None else whole.mul_(placement.float32(read(norm)))
+        return whole if norm is None else whole.mul_(format.float32(read(norm)))
 
     for index in indices:  # noqa: B007  (`read` uses it)
         gains = [read("self_attn.q_norm")] * config.heads + [read("self_attn.k_norm")] * config.kv_heads
-        qkv = placement.weight(stacked(*(f"self_attn.{part}_proj" for part in "qkv"), norm="input_layernorm"))
+        qkv = format.weight(stacked(*(f"self_attn.{part}_proj" for part in "qkv"), norm="input_layernorm"))
         gate_up = stacked("mlp.gate_proj", "mlp.up_proj", norm="post_attention_layernorm")
         yield Layer(
             qkv=qkv,
-            qk_gain=placement.float32(torch.stack(gains)),
-            gate_up=placement.weights(gate_up.unflatten(0, (2, -1))),
-            out=placement.weight(stacked("self_attn.o_proj")),
-            down=placement.weight(stacked("mlp.down_proj")),
+            qk_gain=format.float32(torch.stack(gains)),
+            gate_up=format.weights(gate_up.unflatten(0, (2, -1))),
+            out=format.weight(stacked("self_attn.o_proj")),
+            down=format.weight(stacked("mlp.down_proj")),
         )
 
 
 class Backbone:
-    def __init__(self, config: BackboneConfig, layers: Sequence[Layer], placement: Placement) -> None:
-        self.config, self.layers, self.dtype = config, layers, placement.dtype
+    def __init__(self, config: BackboneConfig, layers: Sequence[Layer], format: WeightFormat) -> None:
+        self.config, self.layers, self.dtype = config, layers, format.dtype
         exponents = torch.arange(0, config.head_dim, 2, dtype=torch.float32) / config.head_dim
-        self.frequencies = (1.0 / config.rope_theta**exponents).to(placement.device)
+        self.frequencies = (1.0 / config.rope_theta**exponents).to(format.device)
 
     @classmethod
-    def load(cls, config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement) -> Backbone:
-        load, count = partial(load_layers, config, weights, placement), config.layers
-        if not placement.uses_fbgemm:
-            return cls(config, list(load(range(count))), placement)
-        # FBGEMM packs a weight on one core, so each of a few threads takes a share of the layers.
-        threads = min(torch.get_num_threads(), _MOST_LOADERS)
+    def load(cls, config: BackboneConfig, weights: Mapping[str, Tensor], format: WeightFormat) -> Backbone:
+        load, count = partial(load_layers, config, weights, format), config.layers
+        if (threads := format.loaders) == 1:
+            return cls(config, list(load(range(count))), format)
         shares = [range(count * part // threads, count * (part + 1) // threads) for part in range(threads)]
         with ThreadPoolExecutor(threads) as pool:
             loaded = pool.map(lambda share: list(load(share)), shares)
-        return cls(config, [layer for share in loaded for layer in share], placement)
+        return cls(config, [layer for share in loaded for layer in share], format)
 
     def __call__(
         self, x: Tensor, positions: Tensor, attend: Attend, rotate: type[Rotation] = Rotation

@@ -12,7 +12,7 @@ from torch import Tensor
 from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
 from omnivoice_rt.runtime.checkpoints.config import CodecConfig
 from omnivoice_rt.runtime.checkpoints.shapes import DILATIONS
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.windows import in_windows
 
 # No sample depends on a frame further away than this, so windows with this overlap decode exactly.
@@ -65,9 +65,9 @@ class Stage:
 class Decoder:
     """Each convolution carries the Snake that follows it, which in the checkpoint opens the next module."""
 
-    def __init__(self, config: CodecConfig, weights: Mapping[str, Tensor], placement: Placement) -> None:
-        self._in_pieces = placement.tuned_for_cpu
-        self.dtype = torch.float32 if self._in_pieces else placement.dtype
+    def __init__(self, config: CodecConfig, weights: Mapping[str, Tensor], format: WeightFormat) -> None:
+        self._in_pieces = format.decodes_in_pieces
+        self.dtype = torch.float32 if self._in_pieces else format.dtype
         blocks = [f"block.{index}." for index in range(len(config.strides))]
         units = [f"res_unit{index + 1}." for index in range(len(DILATIONS))]
         snakes: list[str] = []
@@ -77,20 +77,20 @@ class Decoder:
         def read(name: str) -> Tensor:
             return weights[f"acoustic_decoder.{name}"].float()
 
-        alphas = (placement.float32(read(f"{name}.alpha").flatten()) for name in [*snakes, "snake1"])
+        alphas = (format.float32(read(f"{name}.alpha").flatten()) for name in [*snakes, "snake1"])
 
         def conv(name: str, dilation: int = 1) -> Conv:
-            weight, bias = read(f"{name}.weight").transpose(1, 2), placement.float32(read(f"{name}.bias"))
+            weight, bias = read(f"{name}.weight").transpose(1, 2), format.float32(read(f"{name}.bias"))
             padding = dilation * (weight.shape[1] - 1) // 2
-            return Conv(placement.filters(weight), bias, padding, dilation, next(alphas, None))
+            return Conv(format.filters(weight), bias, padding, dilation, next(alphas, None))
 
         def upsample(name: str, stride: int) -> Conv:
             # A transposed convolution of 2 * stride taps is an ordinary one of 2 taps that writes `stride`
             # rows at once: y[t * stride + r] = x[t - 1] w[r + stride] + x[t] w[r].
             own, previous = read(f"{name}.weight").permute(2, 1, 0).chunk(2)
             weight = torch.stack([previous, own], dim=2).flatten(0, 1)
-            bias = placement.float32(read(f"{name}.bias")).repeat(stride)
-            return Conv(placement.filters(weight), bias, 1, 1, next(alphas).repeat(stride))
+            bias = format.float32(read(f"{name}.bias")).repeat(stride)
+            return Conv(format.filters(weight), bias, 1, 1, next(alphas).repeat(stride))
 
         self.first = conv("conv1")
         self.stages = [

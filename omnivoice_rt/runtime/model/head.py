@@ -9,11 +9,12 @@ from torch import Tensor
 
 from omnivoice_rt.kernels.guided_scores import guided_scores
 from omnivoice_rt.kernels.guided_state import guided_state
+from omnivoice_rt.kernels.launch import tile_for
 from omnivoice_rt.kernels.product import product
 from omnivoice_rt.kernels.select_cells import select_cells
-from omnivoice_rt.kernels.targets import Targets
+from omnivoice_rt.kernels.tables import Targets
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.formats import WeightFormat
 
 # Targets scored at a time. Their logits are 32 MiB, or for the twins, which make three copies, 8 MiB.
 _CHUNK, _TWINS_CHUNK = 1024, 256
@@ -24,19 +25,17 @@ class Head:
     take W (h - m) in fp16 and add W m in float32. The twins keep the whole head in float32.
     """
 
-    def __init__(self, config: BackboneConfig, weights: Mapping[str, Tensor], placement: Placement) -> None:
-        self._config, self._weights, self._placement = config, weights, placement
-        halved = placement.tiles is not None and placement.dtype != torch.float32
-        own = placement.in_precision("fp16" if halved else "fp32")
-        self.weight = own.weight(weights["audio_heads.weight"])
-        self.gain = own.float32(weights["llm.norm.weight"])
+    def __init__(self, config: BackboneConfig, weights: Mapping[str, Tensor], format: WeightFormat) -> None:
+        self._config, self._weights, self._format = config, weights, format
+        self.weight = format.head(weights["audio_heads.weight"])
+        self.gain = format.float32(weights["llm.norm.weight"])
         self.center = torch.zeros_like(self.gain)
         self.bias = self.gain.new_zeros((config.codebooks, config.audio_vocab))
 
     def center_on(self, states: Tensor, kept: Tensor, targets: Targets) -> None:
         """Take m from these states. Any m gives the same logits but for rounding."""
         self.center += self._guided(states, kept, targets, torch.float32).mean(0)
-        self.bias.view(-1).copy_(self._placement.float32(self._weights["audio_heads.weight"]) @ self.center)
+        self.bias.view(-1).copy_(self._format.float32(self._weights["audio_heads.weight"]) @ self.center)
 
     def _guided(self, states: Tensor, kept: Tensor, targets: Targets, dtype: torch.dtype) -> Tensor:
         return guided_state(states, kept, self.gain, self.center, targets, self._config.norm_eps, dtype)
@@ -48,7 +47,7 @@ class Head:
         """Write this pass's codes into the grid."""
         shape = len(targets.grid_row), self._config.codebooks
         codes, confidences = grid.new_empty(shape), states.new_empty(shape)
-        size = _CHUNK if self._placement.tiles else _TWINS_CHUNK
+        size = _CHUNK if tile_for("head") else _TWINS_CHUNK
         for start in range(0, len(codes), size):
             rows, chunk = slice(start, start + size), targets.window(start, start + size)
             guided_scores(self._logits(states, kept, chunk), self.bias, chunk, codes[rows], confidences[rows])

@@ -11,14 +11,11 @@ from omnivoice_rt.kernels.attention import Packing, attention
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone
 from omnivoice_rt.runtime.model.decoder import Decoder
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.model.formats import WeightFormat
+from omnivoice_rt.runtime.model.quantization import quantized_backbone
 
 
 class Networks(Protocol):
-    name: str
-    reuses_prefix: bool
-    """Whether `backbone` honours the cache ranges of its spans."""
-
     def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
         """Embedded rows -> the residual stream before the final norm, both float32 [rows, width]."""
 
@@ -27,17 +24,12 @@ class Networks(Protocol):
 
 
 class TorchNetworks:
-    name = "torch"
-    reuses_prefix = True
-
-    def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
-        if placement.precision == "int8":
-            from omnivoice_rt.runtime.model.quantization import quantized_backbone
-
-            self._backbone = quantized_backbone(checkpoint, placement)
+    def __init__(self, checkpoint: Checkpoint, format: WeightFormat) -> None:
+        if format.placement.precision == "int8":
+            self._backbone = quantized_backbone(checkpoint, format)
         else:
-            self._backbone = Backbone.load(checkpoint.backbone, checkpoint.weights, placement)
-        self._decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, placement)
+            self._backbone = Backbone.load(checkpoint.backbone, checkpoint.weights, format)
+        self._decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, format)
 
     def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
         return self._backbone(x, positions, partial(attention, packing=packing))

@@ -9,12 +9,15 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.attention import KeyValueCache, Packing, Span, attention
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight, Quantized, quantize
+from omnivoice_rt.kernels.attention import KeyValueCache, Packing, attention
+from omnivoice_rt.kernels.cpu.host_memory import trim_heap
+from omnivoice_rt.kernels.cpu.int8 import Int8Weight, Quantized, quantize
 from omnivoice_rt.kernels.launch import use_triton
-from omnivoice_rt.kernels.linear import Weight, linear
+from omnivoice_rt.kernels.product import Weight, linear
+from omnivoice_rt.kernels.tables import Span
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone, Layer, load_layers
+from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
 _PART_ROWS = 24
@@ -37,12 +40,12 @@ class _Observed:
 
 
 def quantized_backbone(
-    checkpoint: Checkpoint, placement: Placement, form: type[Int8Weight] | None = None
+    checkpoint: Checkpoint, format: WeightFormat, form: type[Int8Weight] | None = None
 ) -> Backbone:
     """Each layer is run in float32 and quantized before the next is read, so memory holds only one."""
-    form = form or (OneDnnInt8Weight if placement.uses_onednn else Int8Weight)
-    config, device = checkpoint.backbone, placement.device
-    exact = Placement(device, "fp32", pack=False)
+    form = form or format.int8_weight
+    config, device = checkpoint.backbone, format.device
+    exact = WeightFormat(Placement(device, "fp32"))
 
     spans = [Span(0, 3 * _PART_ROWS), Span(3 * _PART_ROWS, _PART_ROWS)]
     x, positions = _sample(checkpoint).to(device), torch.cat([torch.arange(span.rows) for span in spans])
@@ -53,10 +56,10 @@ def quantized_backbone(
         observed = _converted(layer, _Observed)
         with use_triton(None):
             x = Backbone(config, [observed], exact)(x, positions.to(device), attend)
-        layers.append(_converted(observed, lambda seen: form(seen.quantized, placement.dtype)))
+        layers.append(_converted(observed, lambda seen: form(seen.quantized, format.dtype)))
         del layer, observed
-        placement.return_free_memory()
-    return Backbone(config, layers, placement)
+        trim_heap()
+    return Backbone(config, layers, format)
 
 
 def _converted(layer: Layer, convert: Callable[..., Weight]) -> Layer:

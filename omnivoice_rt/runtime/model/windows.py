@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
 
 
 def in_windows(
-    run: Callable[[Tensor], Tensor], pieces: Iterable[Tensor], size: int, context: int, rate: int
+    run: Callable[[Any], Tensor], pieces: Iterable[Any], size: int, context: int, rate: int
 ) -> Iterator[Tensor]:
     """run(cat(pieces)), piece by piece, from calls on at most `size` rows.
 
-    `run` gives `rate` rows for each row, and they depend on no row more than `context` away.
+    `run` gives `rate` rows for each row, and they depend on no row more than `context` away. A lone piece may
+    be any sequence.
     """
     held, given = None, 0
     for piece in pieces:

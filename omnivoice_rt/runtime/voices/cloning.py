@@ -14,7 +14,7 @@ from omnivoice_rt.runtime.audio.encoding import encode_audio
 from omnivoice_rt.runtime.audio.recording import Recording, read_recording
 from omnivoice_rt.runtime.audio.silence import Samples, find_sounds, shorten_silences
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
-from omnivoice_rt.runtime.model.placement import strict_float32
+from omnivoice_rt.runtime.model.numerics import strict_float32
 from omnivoice_rt.runtime.text.cleaning import clean_transcript, with_final_stop
 from omnivoice_rt.runtime.text.length import estimate_frames
 from omnivoice_rt.runtime.voices.transcription import DEFAULT_ASR_MODEL, WHISPER_RATE, Transcriber

@@ -27,9 +27,7 @@ def stock_pinned_pool() -> None:
     del buffers
 
 
-class Fence:
-    """A point in the device's work."""
-
+class TorchFence:
     def __init__(self, device: torch.device) -> None:
         self._time = time.perf_counter()
         self._event = None
@@ -41,7 +39,7 @@ class Fence:
     def passed(self) -> bool:
         return self._event is None or self._event.query()
 
-    def seconds_since(self, start: Fence) -> float:
+    def seconds_since(self, start: TorchFence) -> float:
         """Waits for the device to get here."""
         if self._event is None or start._event is None:
             return self._time - start._time

@@ -1,7 +1,4 @@
-"""snake(x) = x + sin(alpha x)^2 / (alpha + 1e-9), in plain PyTorch.
-
-It is always float32: the real decoder has alphas whose reciprocals overflow fp16.
-"""
+"""Snake with a polynomial for its sine. On an AMD processor, MKL's sine alone takes longer."""
 
 from __future__ import annotations
 
@@ -12,22 +9,12 @@ from numpy import sinc, sqrt
 from numpy.polynomial import Chebyshev, Polynomial
 from torch import Tensor
 
-from omnivoice_rt.kernels.launch import runs_on_cpu
-
 # sin(pi t)^2 / t^2 as a polynomial in t^2, for |t| <= 1/2. The squared sine is then right to 2e-6.
 _SERIES = Chebyshev.interpolate(lambda square: (math.pi * sinc(sqrt(square))) ** 2, 4, domain=[0, 1 / 4])
 _COEFFICIENTS = torch.tensor(_SERIES.convert(kind=Polynomial).coef, dtype=torch.float32)[:, None]
 
 
-def snake(x: Tensor, alpha: Tensor) -> Tensor:
-    if runs_on_cpu(x):
-        return _snake_by_polynomial(x, alpha)
-    wave = (alpha * x).sin_()
-    return torch.addcmul(x, wave.mul_(wave), (alpha + 1e-9).reciprocal())
-
-
-def _snake_by_polynomial(x: Tensor, alpha: Tensor) -> Tensor:
-    """On an AMD processor, MKL's sine alone takes longer than all of this."""
+def snake_by_polynomial(x: Tensor, alpha: Tensor) -> Tensor:
     *lower, total = _COEFFICIENTS / (alpha + 1e-9)
     turns = x * (alpha / math.pi)
     scratch = turns.round()

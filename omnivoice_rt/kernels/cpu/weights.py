@@ -1,26 +1,11 @@
-"""The twins' matrix product, and the forms that its weight may take on a CPU."""
+"""The forms that a product's weight may take on a CPU."""
 
 from __future__ import annotations
-
-from typing import Protocol
 
 import torch
 from torch import Tensor
 
 _ROUNDED_AT_ONCE = 1 << 19
-
-
-class PreparedWeight(Protocol):
-    """A weight rearranged once for a faster product."""
-
-    @property
-    def dtype(self) -> torch.dtype:
-        """The type that it takes its input in."""
-
-    def multiply(self, x: Tensor) -> Tensor: ...
-
-
-Weight = Tensor | PreparedWeight
 
 
 class OneDnnWeight:
@@ -75,9 +60,3 @@ class BlockedWeight:
 def _padded(x: Tensor, multiple: int) -> Tensor:
     """Keeps the last rows out of a library's code for remainders, so no result depends on its batch."""
     return torch.cat([x, x.new_zeros((-len(x) % multiple, x.shape[1]))]) if len(x) % multiple else x
-
-
-def linear(x: Tensor, weight: Weight) -> Tensor:
-    """x @ weight.T, in the weight's type."""
-    x = x.to(weight.dtype)
-    return torch.nn.functional.linear(x, weight) if isinstance(weight, Tensor) else weight.multiply(x)

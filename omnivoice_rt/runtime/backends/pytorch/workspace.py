@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import KeyValueCache, Packing
-from omnivoice_rt.kernels.embed_sum import TEXT_ROW, embed_sum
+from omnivoice_rt.kernels.embed_sum import embed_sum
+from omnivoice_rt.runtime.backends.pytorch.transfer import upload
+from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.limits import Limits
-from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.tables import PassTables
-from omnivoice_rt.runtime.engine.transfer import upload
+from omnivoice_rt.runtime.engine.tables import PackedPass, PassTables
 from omnivoice_rt.runtime.model.model import Model
 
 
 class Workspace:
-    """Each admitted segment owns a range of grid rows: its text, its voice's frames, its target frames."""
+    """Each admitted job owns a range of grid rows: its text, its voice's frames, its target frames."""
 
-    def __init__(self, model: Model, limits: Limits) -> None:
-        self.model, config, device = model, model.config, model.placement.device
+    def __init__(self, model: Model, limits: Limits, dtype: torch.dtype) -> None:
+        self.model, config, device = model, model.config, model.audio_table.device
         self.grid = torch.zeros((limits.grid_rows, config.codebooks), dtype=torch.int32, device=device)
         # By grid row: a text row's embedding, or a target frame's last unconditional state.
         self.vectors = torch.empty((limits.grid_rows, config.width), dtype=torch.float32, device=device)
         cache_shape = config.layers, limits.cache_rows, 2 * config.kv_heads, config.head_dim
-        self.cache = KeyValueCache(cache_shape, model.placement.dtype, device)
+        self.cache = KeyValueCache(cache_shape, dtype, device)
 
-    def admit(self, segment: Segment) -> None:
-        job, rows, config = segment.job, segment.grid_rows, self.model.config
-        self.model.placement.return_free_memory()
-        if segment.cache_rows:
+    def admit(self, active: ActiveJob) -> None:
+        if active.cache_rows:
             self.cache.allocate()
-        grid = np.full((len(rows), config.codebooks), config.mask_id, np.int32)
-        grid[: len(job.text_ids)] = TEXT_ROW
-        if job.voice_codes is not None:
-            grid[len(job.text_ids) : job.prefix_rows] = job.voice_codes.T
-        upload(torch.from_numpy(grid), self.grid[rows.start :])
-        upload(
-            self.model.text_table.index_select(0, torch.tensor(job.text_ids)).float(),
-            self.vectors[rows.start :],
-        )
+        upload(torch.from_numpy(active.first_grid), self.grid[active.grid_rows.start :])
+        text = self.model.text_table.index_select(0, torch.tensor(active.job.text_ids)).float()
+        upload(text, self.vectors[active.grid_rows.start :])
+
+    def tables(self, packed: PackedPass, buckets: Sequence[int] = ()) -> PassTables:
+        shape = packed.shape(buckets)
+        buffer = torch.from_numpy(packed.pack(shape)).to(self.grid.device)
+        return shape.view(buffer, torch.float32, packed.spans)
 
     def states(self, tables: PassTables) -> Tensor:
         x = embed_sum(self.model.audio_table, self.grid, tables.sources, self.vectors)

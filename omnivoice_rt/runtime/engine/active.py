@@ -6,15 +6,19 @@ import math
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 
+from omnivoice_rt.kernels.tables import TEXT_ROW
+from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 from omnivoice_rt.runtime.engine.job import Job
 
 
 @lru_cache(maxsize=64)
 def _times(num_step: int, t_shift: float) -> list[float]:
-    # In PyTorch's float32, as the reference has it: a last bit can move a ceiling.
-    times = torch.linspace(0, 1, num_step + 1, dtype=torch.float32)
+    # In float32, rounded as the reference's `torch.linspace` rounds: a last bit can move a ceiling.
+    index, step = np.arange(num_step + 1), float(np.float32(1 / num_step))
+    times = np.where(index < (num_step + 1) // 2, step * index, 1 - step * index[::-1]).astype(np.float32)
     return (t_shift * times / (1 + (t_shift - 1) * times)).tolist()
 
 
@@ -28,26 +32,28 @@ def fill_schedule(cells: int, num_step: int, t_shift: float) -> list[int]:
 
 
 @dataclass(eq=False)
-class Segment:
+class ActiveJob:
     job: Job
     fills: list[int]
+    first_grid: NDArray[np.int32]
+    """[prefix and target rows, codebooks], as they stand before the first pass."""
     step: int = 0
     grid_rows: range = field(default=range(0))
     """Its prefix and then its target in the device's grid; empty until it is admitted."""
     cache_rows: range = field(default=range(0))
 
     @classmethod
-    def start(cls, job: Job, codebooks: int) -> Segment:
-        return cls(job, fill_schedule(job.frames * codebooks, job.options.num_step, job.options.t_shift))
+    def start(cls, job: Job, config: BackboneConfig) -> ActiveJob:
+        grid = np.full((job.prefix_rows + job.frames, config.codebooks), config.mask_id, np.int32)
+        grid[: len(job.text_ids)] = TEXT_ROW
+        if job.voice_codes is not None:
+            grid[len(job.text_ids) : job.prefix_rows] = job.voice_codes.T
+        cells = job.frames * config.codebooks
+        return cls(job, fill_schedule(cells, job.options.num_step, job.options.t_shift), grid)
 
     @property
     def target_rows(self) -> range:
         return self.grid_rows[self.job.prefix_rows :]
-
-    @property
-    def cached_rows(self) -> int:
-        """The room that it needs in the key-value cache."""
-        return self.job.prefix_rows if self.job.options.refresh_intervals[0] > 1 else 0
 
     @property
     def runs_prefix(self) -> bool:

@@ -2,43 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import compile_only
-from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, Limits
-from omnivoice_rt.runtime.engine.tables import Batch, PassShape
-from omnivoice_rt.runtime.engine.transfer import upload
-from omnivoice_rt.runtime.engine.workspace import Workspace
+from omnivoice_rt.runtime.backends.pytorch.transfer import upload
+from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
+from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
+from omnivoice_rt.runtime.engine.tables import PackedPass, PassShape
 from omnivoice_rt.runtime.errors import EngineError
-from omnivoice_rt.runtime.model.placement import strict_float32
+from omnivoice_rt.runtime.model.numerics import strict_float32
 
 T = TypeVar("T")
-
-
-class Runner(Protocol):
-    workspace: Workspace
-
-    def run_pass(self, batch: Batch) -> None: ...
-
-    def decode(self, grid_rows: range) -> Tensor:
-        """Samples for at most the largest window's frames. The next call may overwrite them."""
 
 
 class ExactRunner:
     """Runs op by op with no padding."""
 
+    buckets: Sequence[int] = ()
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
-    def run_pass(self, batch: Batch) -> None:
-        shape = batch.shape()
-        buffer = torch.from_numpy(batch.pack(shape)).to(self.workspace.grid.device)
-        self.workspace.run_pass(shape.view(buffer, batch.spans))
+    def run_pass(self, packed: PackedPass) -> None:
+        self.workspace.run_pass(self.workspace.tables(packed))
 
     def decode(self, grid_rows: range) -> Tensor:
         sources = torch.arange(
@@ -51,26 +42,28 @@ class ExactRunner:
 class BucketRunner:
     """Runs functions of fixed shapes over fixed buffers, so that `capture` can make each a CUDA graph."""
 
-    def __init__(self, workspace: Workspace, limits: Limits) -> None:
-        self.workspace, self._buckets = workspace, limits.buckets
-        shapes = [PassShape.bucket(rows) for rows in reversed(self._buckets)]
+    def __init__(self, workspace: Workspace, buckets: Sequence[int]) -> None:
+        self.workspace, self.buckets = workspace, buckets
+        shapes = [PassShape.bucket(rows) for rows in reversed(buckets)]
         self.pass_buffer = workspace.grid.new_zeros(sum(shapes[0].sizes))
         # The true length comes first, padded so that the sources stay 16-byte aligned.
         self.window_buffer = workspace.grid.new_zeros(4 + CODEC_WINDOWS[-1])
         self.passes: dict[PassShape, Callable[[], None]] = {
-            shape: partial(workspace.run_pass, shape.view(self.pass_buffer)) for shape in shapes
+            shape: partial(workspace.run_pass, shape.view(self.pass_buffer, torch.float32))
+            for shape in shapes
         }
         self.windows: dict[int, Callable[[], Tensor]] = {
             frames: partial(workspace.decode, self.window_buffer[4 : 4 + frames], self.window_buffer[:1])
             for frames in CODEC_WINDOWS
         }
 
-    def run_pass(self, batch: Batch) -> None:
-        shape = batch.shape(self._buckets)
-        upload(torch.from_numpy(batch.pack(shape)), self.pass_buffer)
+    def run_pass(self, packed: PackedPass) -> None:
+        shape = packed.shape(self.buckets)
+        upload(torch.from_numpy(packed.pack(shape)), self.pass_buffer)
         self.passes[shape]()
 
     def decode(self, grid_rows: range) -> Tensor:
+        """The next call may overwrite the result."""
         window = next(frames for frames in CODEC_WINDOWS if frames >= len(grid_rows))
         table = [len(grid_rows), 0, 0, 0, *grid_rows, *[-1] * (window - len(grid_rows))]
         upload(torch.tensor(table, dtype=torch.int32), self.window_buffer)
@@ -101,7 +94,7 @@ class BucketRunner:
 
     def _run_all(self) -> None:
         for shape, function in self.passes.items():
-            upload(torch.from_numpy(Batch([]).pack(shape)), self.pass_buffer)
+            upload(torch.from_numpy(PackedPass([]).pack(shape)), self.pass_buffer)
             function()
         for window in self.windows:
             self.decode(range(window))

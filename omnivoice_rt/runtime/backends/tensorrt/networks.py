@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import Packing
-from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks, halved_to_fit
-from omnivoice_rt.runtime.backends.tensorrt_engines import (
+from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks
+from omnivoice_rt.runtime.backends.pytorch.transfer import upload
+from omnivoice_rt.runtime.backends.tensorrt.engines import (
     EngineFiles,
     Profile,
     backbone_shapes,
@@ -20,12 +20,7 @@ from omnivoice_rt.runtime.backends.tensorrt_engines import (
     profiles,
 )
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, Limits
-from omnivoice_rt.runtime.engine.runners import BucketRunner
-from omnivoice_rt.runtime.engine.segment import Segment
-from omnivoice_rt.runtime.engine.tables import Batch, PassShape
-from omnivoice_rt.runtime.engine.transfer import upload
-from omnivoice_rt.runtime.engine.workspace import Workspace
+from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
 from omnivoice_rt.runtime.errors import EngineError
 
 
@@ -76,8 +71,6 @@ def _require(succeeded: bool, action: str) -> None:
 
 
 class TensorRtNetworks(GraphNetworks):
-    name = "tensorrt"
-
     def __init__(self, bundle: Bundle, device: torch.device, max_rows: int) -> None:
         trt, logger = library()
         self._runtime, files, shapes = trt.Runtime(logger), EngineFiles(bundle), profiles(bundle, max_rows)
@@ -123,30 +116,3 @@ class TensorRtNetworks(GraphNetworks):
         length = latents.new_full((1,), len(latents), dtype=torch.int32) if frames is None else frames
         self._decoder.run(index, latents=latents, length=length)
         return self._samples[: len(latents) * self._hop].clone()
-
-
-@dataclass(frozen=True)
-class _ListedLimits(Limits):
-    @property
-    def buckets(self) -> tuple[int, ...]:
-        return tuple(shape.rows for shape in backbone_shapes(self.max_rows))
-
-
-class TensorRtRunner(BucketRunner):
-    """Its buckets are the engine's profiles. A pass that fits none runs in parts."""
-
-    def __init__(self, workspace: Workspace, networks: TensorRtNetworks, limits: Limits) -> None:
-        super().__init__(workspace, _ListedLimits(limits.max_rows))
-        self._networks = networks
-
-    def run_pass(self, batch: Batch) -> None:
-        def fits(segments: Sequence[Segment]) -> bool:
-            return self._networks.fits([span.rows for span in Batch(segments).spans])
-
-        for segments in halved_to_fit(batch.segments, fits):
-            self.replay(Batch(segments))
-
-    def replay(self, batch: Batch, shape: Gathered | None = None) -> None:
-        bucket = PassShape.bucket(self._networks.select([span.rows for span in batch.spans], shape).rows)
-        upload(torch.from_numpy(batch.pack(bucket)), self.pass_buffer)
-        self.passes[bucket]()

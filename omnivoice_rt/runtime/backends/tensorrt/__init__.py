@@ -1,0 +1,1 @@
+"""A bundle's graphs as TensorRT engines, between our own embedding and sampler."""
