@@ -18,7 +18,9 @@ class OneDnnWeight:
         self.packed = torch.ops.mkldnn._reorder_linear_weight(weight, self.TYPICAL_ROWS)
 
     def multiply(self, x: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(x, self.packed, None, "none", [], "")
+        # In float32, it may sum fewer rows than this in another order.
+        padded = _padded(x, 64) if len(x) < 64 and self.dtype == torch.float32 else x
+        return torch.ops.mkldnn._linear_pointwise(padded, self.packed, None, "none", [], "")[: len(x)]
 
 
 class FbgemmWeight:
