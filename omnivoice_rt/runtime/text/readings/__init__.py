@@ -1,0 +1,1 @@
+"""Written forms, each described once, and the files that say how each language reads them."""
