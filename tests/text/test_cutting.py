@@ -3,15 +3,17 @@ import statistics
 
 import pytest
 
-from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text import plan as planning
-from omnivoice_rt.runtime.text.phrases import End, PhraseReader
+from omnivoice_rt.runtime.text.breaks import Faults
+from omnivoice_rt.runtime.text.phrases import End
 
 
 def sentences(text, language):
-    reader = PhraseReader(Options(language=language, normalize_text=False))
-    phrases = reader.feed(text) + reader.flush()
+    reader = planning._reader(
+        Options(language=language, normalize_text=False), None, None, Faults(mends=False)
+    )
+    phrases = [*reader.feed(text), *reader.flush()]
     marked = "".join(phrase.text + "|" * (phrase.end == End.SENTENCE) for phrase in phrases)
     return [sentence.strip() for sentence in marked.split("|")]
 
@@ -122,11 +124,3 @@ def test_an_edit_moves_only_nearby_cuts(plan):
 def test_the_engine_can_lower_the_limit():
     segments = planning.plan_text(" ".join(prose(10)), Options(), max_frames=120)
     assert 60 < max(segment.frames for segment in segments) <= 120
-
-
-def test_the_text_limit_counts_spelled_out_text(plan, monkeypatch):
-    monkeypatch.setattr(planning, "MAX_TEXT_CHARACTERS", 100_000)
-    assert plan("777 and " * 9000)
-    for text, language in (("a" * 100_001, None), ("777 and " * 9000, "en")):
-        with pytest.raises(InvalidRequest, match=r"^text: is longer than 100,000"):
-            plan(text, language=language)

@@ -10,17 +10,24 @@ import regex
 from omnivoice_rt.runtime.text.attributes import CHINESE_CHARACTER
 
 PARAGRAPH = "\u2029"
+# Private-use characters are scrubbed, so no text can forge these.
+STOP = "\ue000"
+BREAK = "\ue001"
+SOFT_HYPHEN = "\xad"  # outlives scrubbing, because at a line's end it joins a word
+
+_RECENT = 200
 
 # Joiners, Mongolian's vowel separator and the Arabic number signs are format characters, but also spelling.
 _INVISIBLE = regex.compile(
-    r"[[\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufffc\ufffd]--[\t-\r\x85\u200c\u200d\u180e\u0600-\u0605\u06dd]]+", regex.V1
+    r"[[\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufffc\ufffd]--[\t-\r\x85\xad\u200c\u200d\u180e\u0600-\u0605\u06dd]]+",
+    regex.V1,
 )
 _LINE_END = re.compile("\r\n?|[\v\x85\u2028]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _OPEN_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;]{0,32})?\Z")
 _LONG_GAP = re.compile(r"\s{2,}")
 # Japanese has its own space, and French its no-break ones beside punctuation.
-_UNTIDY_GAP = re.compile(r"\s{2,}|[\t\n\f]|(?<!«)[^\S \u3000](?![»?!:;])")
+_UNTIDY_GAP = re.compile(r"\s{2,}|[\t\n]|(?<!«)[^\S \u3000](?![»?!:;])")
 _UNSPACED = regex.compile(r"[\p{Han}\u3000-\u30ff\uff00-\uffef]")
 # Marks with no letter to sit on or piled past Unicode's stream-safe 30, and joiners in Latin text.
 _MARK = r"[\p{M}\u0640\u200c\u200d]"
@@ -29,37 +36,79 @@ _STRAY = regex.compile(
     rf"^{_MARK}+|(?<=[!-~]){_JOINER}+|{_JOINER}{{1,30}}(?=[A-Za-z])|{_MARK}{{30}}\K{_MARK}+"
 )
 _SPEAKABLE = regex.compile(r"[[\p{L}\p{N}]--\u0640]", regex.V1)
+_TERMINAL = regex.compile(r"\p{Term}")
 _FINAL_MARK = regex.compile(r"""[\p{Term}…)\]}"'“”‘’）】」』»។]""")
 
 
-class Cleaner:
-    """Drops invisible characters and makes every gap one character, however the text is split into pieces."""
+class Scrubber:
+    """Drops invisible characters and makes every line end "\\n", however the text is split into pieces."""
 
     def __init__(self) -> None:
-        self._last = ""
-        self._gap = ""
         self._after_return = False
         self._open_code = ""
 
     def feed(self, piece: str) -> str:
-        """The next clean text. A gap is held until more follows it; paragraphs end in `PARAGRAPH`."""
         piece = self._open_code + piece
         self._open_code = code[0] if (code := _OPEN_COLOUR_CODE.search(piece)) else ""
         if not (piece := _INVISIBLE.sub("", _COLOUR_CODE.sub("", piece.removesuffix(self._open_code)))):
             return ""
         rest = piece.removeprefix("\n") if self._after_return else piece
         self._after_return = piece.endswith("\r")
-        text = self._gap + _LINE_END.sub("\n", rest)
+        return _LINE_END.sub("\n", rest).replace("\f", "\n\n").replace(PARAGRAPH, "\n\n")
+
+
+class Script:
+    """Scrubbed text, written out for speaking: every gap is one character, and pauses are signs."""
+
+    def __init__(self) -> None:
+        self.gap = ""
+        """Held until more follows it."""
+        self.recent = ""
+        self._comma = False
+        self._written: list[str] = []
+
+    def take(self) -> str:
+        text, self._written = "".join(self._written), []
+        return text
+
+    def write(self, text: str) -> None:
+        text = self.gap + text.replace(SOFT_HYPHEN, "")
         body = text.rstrip()
-        self._gap = _LONG_GAP.sub(_shortened, text[len(body) :])
+        self.gap = _LONG_GAP.sub(_shortened, text[len(body) :])
         if not body:
-            return ""
-        last, self._last = self._last, body[-1]
-        return _UNTIDY_GAP.sub(_closed, (last + body).lstrip())[len(last) :]
+            return
+        last = self.recent[-1:]
+        body = _UNTIDY_GAP.sub(_closed, (last + body).lstrip())[len(last) :]
+        if body[0] != PARAGRAPH:
+            if last == STOP:
+                body = body.lstrip()
+            elif self._comma and last not in ("", BREAK):
+                body = _comma_after(last) + body.lstrip()
+        self._comma = False
+        self._append(body)
+
+    def add_comma(self) -> None:
+        """If the sentence goes on, and has no mark here."""
+        self._comma = True
+
+    def end_sentence(self) -> None:
+        if self.recent[-1:] not in ("", STOP, BREAK) and self.gap != PARAGRAPH:
+            self._append(STOP)
+
+    def end_paragraph(self) -> None:
+        self.gap = PARAGRAPH
+
+    def close_gap(self) -> None:
+        if self.gap != PARAGRAPH:
+            self.gap = ""
+
+    def _append(self, text: str) -> None:
+        self._written.append(text)
+        self.recent = (self.recent + text)[-_RECENT:]
 
 
 def _shortened(gap: re.Match[str]) -> str:
-    if gap[0].count("\n") > 1 or PARAGRAPH in gap[0] or "\f" in gap[0]:
+    if gap[0].count("\n") > 1 or PARAGRAPH in gap[0]:
         return PARAGRAPH
     return "\n" if "\n" in gap[0] else " "
 
@@ -68,9 +117,16 @@ def _closed(gap: re.Match[str]) -> str:
     """A wrapped line goes on after a space, except in scripts that are written without any."""
     if (short := _shortened(gap)) != "\n":
         return short
-    return (
-        "" if _UNSPACED.match(gap.string[gap.start() - 1]) and _UNSPACED.match(gap.string[gap.end()]) else " "
-    )
+    return "" if is_unspaced(gap.string[gap.start() - 1]) and is_unspaced(gap.string[gap.end()]) else " "
+
+
+def _comma_after(last: str) -> str:
+    comma, space = ("，", "") if is_unspaced(last) else (",", " ")
+    return space if _TERMINAL.match(last) else comma + space
+
+
+def is_unspaced(character: str) -> bool:
+    return _UNSPACED.match(character) is not None
 
 
 def composed(text: str) -> str:
@@ -80,7 +136,9 @@ def composed(text: str) -> str:
 
 def clean_text(text: str) -> str:
     """`text` with single spaces, and a blank line between paragraphs."""
-    return composed(Cleaner().feed(text)).strip().replace(PARAGRAPH, "\n\n")
+    script = Script()
+    script.write(Scrubber().feed(text))
+    return composed(script.take()).strip().replace(PARAGRAPH, "\n\n")
 
 
 def clean_transcript(text: str) -> str:

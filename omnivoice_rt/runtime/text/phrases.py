@@ -6,39 +6,45 @@ text cannot change it. So the phrases do not depend on the pieces, and the cost 
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
 
 import regex
 
-from omnivoice_rt.runtime.options import Options
-from omnivoice_rt.runtime.text.breaks import BREAK_TAG, break_seconds, refuse_unclosed_break
-from omnivoice_rt.runtime.text.cleaning import PARAGRAPH, Cleaner, composed, is_speakable
-from omnivoice_rt.runtime.text.languages import optional_language
+from omnivoice_rt.runtime.text.cleaning import BREAK, PARAGRAPH, STOP, is_speakable, is_unspaced
 from omnivoice_rt.runtime.text.length import weigh
-from omnivoice_rt.runtime.text.numbers import ORDINAL_DOT_LANGUAGES, spell_numbers
-from omnivoice_rt.runtime.text.pronunciations import Pronunciations
-from omnivoice_rt.runtime.text.spans import TAG, inside_spans, rewrite_prose
+from omnivoice_rt.runtime.text.markup.cursor import Undecided
+from omnivoice_rt.runtime.text.markup.reader import MarkupReader
+from omnivoice_rt.runtime.text.numbers import ORDINAL_DOT_LANGUAGES
+from omnivoice_rt.runtime.text.spans import TAG, inside_spans
+from omnivoice_rt.runtime.text.wording import Wording
 
 _REACH = 128  # a phrase's end begins within this many characters
-_VIEW = _REACH + 64  # leaves room for a whole <break> tag
+_VIEW = _REACH + 64
 _SHORT_TAIL = 12.0  # the weight of about two words
+_PIECE = 2048  # raw text is read this much at a time, so that a caller can stop early
 
 MARKS = r"\p{Term}…—។།"
 # What belongs to the mark before it. A quote that also opens in some language closes only before a space.
 CLOSERS = rf"""(?:[\p{{Pe}}\p{{Pf}}"'*_]|\p{{Pi}}(?=\s)|\p{{Zs}}»(?=\s)| ?{TAG})*+"""
-_ENDING = regex.compile(
-    rf"(?P<marks>[{MARKS}]++){CLOSERS}(?P<gap>\p{{Zs}}?)|{PARAGRAPH}|(?P<tag></?(?i:break))"
-)
-_NEXT_WORD = regex.compile(r"(?!\[[a-z-]*+\Z)[^\p{L}\p{N}]*+.", regex.DOTALL)
-_FULL_STOP = regex.compile(r"[[\p{STerm}។།]--၊]", regex.V1)
+_ENDING = regex.compile(rf"(?P<marks>[{MARKS}]++){CLOSERS}(?P<gap>\p{{Zs}}?)|[{PARAGRAPH}{STOP}{BREAK}]")
+_LAST_MARK = regex.compile(rf"""(?r)([{MARKS}])(?:[\p{{Pe}}\p{{Pf}}\p{{Pi}}"'\s]|{TAG})*""")
+_NEXT_WORD = regex.compile(rf"(?!\[[a-z-]*+\Z)[^\p{{L}}\p{{N}}{STOP}{BREAK}]*+.", regex.DOTALL)
+_FULL_STOP = regex.compile(rf"[[\p{{STerm}}។།{STOP}]--၊]", regex.V1)
 _HAN_OR_KANA = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
 _ORDINAL = regex.compile(r"(?<!\d)\d{1,3}\. ?\Z")
 _TAG = regex.compile(f" ?{TAG}")
 _OPENER_OF_LAST_WORD = regex.compile(r"""(?<!\S)[\p{Ps}\p{Pi}"'*_]++(?=\S++(?<=\.) \Z)""")
 _SPACE_BETWEEN_WORDS = regex.compile(r"(?r)(?<!\d\S{0,3}) (?!\S?\d)")
 _GRAPHEME = regex.compile(r"\X")
-_OPEN_SPAN = regex.compile(r"(?:\[[\w -]*|</?(?i:b|br|bre|brea|break\b[^<>]*)?)\Z")
+_OPEN_SPAN = regex.compile(r"\[[\w -]*+\Z")
+# "$1" may become "$1,250.00", "5 " may be followed by "million", and "(555) 010" by more.
+_OPEN_NUMBER = regex.compile(
+    r"(?:(?<![A-Za-z])[A-Za-z]{1,3})?[(+−#№-]*+(?:\p{Sc} ?|(?=\d))"
+    r"(?:\d++(?:[,:)]? \(?|[.,:/'’．，：٫٬–)-]{1,2})?)*+(?:(?<=\d)[A-Za-z°]{1,3}|(?<=\d )°)?\Z"
+)
 
 
 class End(IntEnum):
@@ -51,6 +57,9 @@ class End(IntEnum):
     BREAK = 4
 
 
+_SIGNS = {STOP: End.SENTENCE, PARAGRAPH: End.PARAGRAPH, BREAK: End.BREAK}
+
+
 class Phrase(NamedTuple):
     text: str
     """Keeps its trailing space, so that neighbours join back exactly."""
@@ -58,81 +67,89 @@ class Phrase(NamedTuple):
     break_seconds: float = 0.0
 
 
-class _Undecided(Exception):
-    """Only more text can tell."""
-
-
 class PhraseReader:
-    def __init__(self, options: Options) -> None:
-        self._language = optional_language(options.language)
-        self._spells_numbers = options.normalize_text
-        self._pronunciations = Pronunciations(options.pronunciations) if options.pronunciations else None
-        self._cleaner = Cleaner()
+    def __init__(self, markup: MarkupReader, wording: Wording) -> None:
+        self._markup = markup
+        self._wording = wording
+        self._unread: deque[str] = deque()
         self._held = ""
         self._passed = 0  # no phrase ends in _held[:_passed]
+        self._phrases: Iterator[Phrase] = iter(())
 
-    def feed(self, piece: str) -> list[Phrase]:
-        self._held += self._cleaner.feed(piece)
-        return self._read(finished=False)
+    def feed(self, piece: str) -> Iterator[Phrase]:
+        """The phrases that `piece` completes, made on demand. Any that are left come first next time."""
+        self._unread += (piece[start : start + _PIECE] for start in range(0, len(piece), _PIECE))
+        while True:
+            for phrase in self._phrases:  # noqa: UP028 (dropping `yield from` would close them)
+                yield phrase
+            if not self._unread:
+                return
+            self._held += self._markup.feed(self._unread.popleft())
+            self._phrases = self._read(finished=False)
 
     @property
-    def flushable(self) -> str:
-        """The held text, less any tag or phonemes that are still being written."""
-        return _OPEN_SPAN.sub("", self._held)
+    def pending(self) -> bool:
+        """Whether an idle flush would give something to say."""
+        text = self._held + self._markup.flushable
+        return is_speakable(text[: self._unfinished(text, keep_number=True)])
 
-    def flush(self, keep_open_span: bool = False) -> list[Phrase]:
-        """The phrases of the held text, taken as finished."""
-        flushed = self.flushable if keep_open_span else self._held
-        self._held, kept = flushed, self._held[len(flushed) :]
-        phrases = self._read(finished=True)
-        self._held, self._passed = kept, 0
-        return phrases
+    @property
+    def holds_number(self) -> bool:
+        text = self._held + self._markup.flushable
+        return is_speakable(text[self._unfinished(text, True) : self._unfinished(text, False)])
 
-    def _read(self, finished: bool) -> list[Phrase]:
-        phrases, start = [], 0
-        while view := self._held[start : start + _VIEW]:
+    def flush(self, *, idle: bool = False, keep_number: bool = False) -> Iterator[Phrase]:
+        """The phrases of all the text so far, taken as finished. If `idle`, but for a half-written tag."""
+        yield from self.feed("")
+        self._held += self._markup.flush(idle=idle)
+        yield from self._read(finished=False)
+        end = self._unfinished(self._held, keep_number) if idle else len(self._held)
+        self._held, kept, self._passed = self._held[:end], self._held[end:], 0
+        yield from self._read(finished=True)
+        self._held = kept
+        self._wording.interrupt(goes_on=bool(kept))
+
+    def _unfinished(self, text: str, keep_number: bool) -> int:
+        """Where the phonemes or the number that `text` ends in begin, or else its length."""
+        if span := _OPEN_SPAN.search(text):
+            return span.start()
+        gap = self._markup.script.gap
+        if keep_number and gap != PARAGRAPH and (number := _OPEN_NUMBER.search(text + " " * bool(gap))):
+            return number.start()
+        return len(text)
+
+    def _read(self, finished: bool) -> Iterator[Phrase]:
+        while view := self._held[:_VIEW]:
             try:
-                length, phrase = self._first_phrase(view, finished or len(view) == _VIEW)
-            except _Undecided:
-                break
-            phrases.append(Phrase(self._spoken(phrase.text), phrase.end, phrase.break_seconds))
-            start += length
-            self._passed = 0
-        self._held = self._held[start:]
-        return phrases
+                length, end = self._first_phrase(view, finished or len(view) == _VIEW)
+            except Undecided:
+                return
+            self._held, self._passed = self._held[length:], 0
+            yield from self._spoken(view[:length], end)
 
-    def _first_phrase(self, view: str, complete: bool) -> tuple[int, Phrase]:
-        """The phrase that `view` begins with, and how much of `view` it uses up."""
+    def _first_phrase(self, view: str, complete: bool) -> tuple[int, End]:
+        """The length and the end of the phrase that `view` begins with."""
         while (ending := _ENDING.search(view, self._passed)) and ending.start() < _REACH:
-            if ending["marks"]:
-                if end := self._end_at_marks(ending, complete):
-                    return ending.end(), Phrase(view[: ending.end()], end)
-            elif not ending["tag"]:
-                return ending.end(), Phrase(view[: ending.start()], End.PARAGRAPH)
-            elif tag := BREAK_TAG.match(view, ending.start()):
-                return tag.end(), Phrase(view[: tag.start()], End.BREAK, break_seconds(tag[0]))
-            elif not complete:
-                raise _Undecided
-            else:
-                refuse_unclosed_break(view[ending.start() :])
+            if end := self._end_at_marks(ending, complete) if ending["marks"] else _SIGNS[ending[0]]:
+                return ending.end(), end
             self._passed = ending.end()
         if not complete:
-            raise _Undecided
-        length = len(view) if len(view) <= _REACH else self._harmless_cut(view)
-        return length, Phrase(view[:length], End.NOTHING)
+            raise Undecided
+        return len(view) if len(view) <= _REACH else self._harmless_cut(view), End.NOTHING
 
     def _end_at_marks(self, ending: regex.Match[str], complete: bool) -> End:
         before, after, marks = ending.string[: ending.end()], ending.string[ending.end() :], ending["marks"]
         if not (next_word := _NEXT_WORD.match(after)):
             if complete:
                 return End.SENTENCE if ending["gap"] and _FULL_STOP.search(marks) else End.NOTHING
-            raise _Undecided
+            raise Undecided
         if (
+            next_word[0][-1] in (STOP, BREAK)
             # With no space after it, an ASCII mark is part of a number, an address or an abbreviation.
-            (not ending["gap"] and marks.isascii() and not _HAN_OR_KANA.match(after))
+            or (not ending["gap"] and marks.isascii() and not _HAN_OR_KANA.match(after))
             or (before[: ending.start()][-1:].isdigit() and after[0].isdigit())
             or not is_speakable(_TAG.sub("", before))
-            or (self._pronunciations and self._pronunciations.may_continue(before))
+            or self._wording.may_continue(before)
         ):
             return End.NOTHING
         if _FULL_STOP.search(marks):
@@ -149,13 +166,13 @@ class PhraseReader:
         if next_word.islower() and before[-2] not in ".!?":
             return False  # "Stop!" he said, with the opening quote out of view
         if (ordinal := _ORDINAL.search(before)) and (
-            self._language in ORDINAL_DOT_LANGUAGES or not before[: ordinal.start()].strip()
+            self._wording.language in ORDINAL_DOT_LANGUAGES or not before[: ordinal.start()].strip()
         ):
             return False
         # sentencex knows "Dr." but not "(Dr.", and does not look past a tag or Markdown's stars.
         before = _OPENER_OF_LAST_WORD.sub("", _TAG.sub("", before).replace("*", ""))
         # Only the next word's first letter is known. Alone, it could pass for the word "A" or "I".
-        sentences = sentencex.segment(self._language or "en", before + next_word + "x")
+        sentences = sentencex.segment(self._wording.language or "en", before + next_word + "x")
         return len(sentences) > 1 and len(sentences[-1].strip()) <= len(next_word) + 1
 
     def _harmless_cut(self, view: str) -> int:
@@ -163,18 +180,43 @@ class PhraseReader:
         inside = inside_spans(view)
         for space in _SPACE_BETWEEN_WORDS.finditer(view):
             cut = space.end()
-            joined = self._pronunciations and self._pronunciations.may_continue(view[:cut])
-            if cut <= _REACH and not inside[cut] and not joined:
+            if cut <= _REACH and not inside[cut] and not self._wording.may_continue(view[:cut]):
                 return cut
         cut = inside.rfind(0, 1, _REACH + 1)
         grapheme = _GRAPHEME.match(view, cut - 1 if cut > 0 else _REACH)
         return grapheme.end() if grapheme else _REACH
 
-    def _spoken(self, text: str) -> str:
-        text = composed(text)
-        if self._pronunciations:
-            text = rewrite_prose(text, self._pronunciations.apply)
-        return spell_numbers(text, self._language) if self._spells_numbers else text
+    def _spoken(self, written: str, end: End) -> Iterator[Phrase]:
+        """Pronunciations and numbers each multiply a phrase's length, so it is cut up again after each."""
+        sign = written[-1] if written[-1] in _SIGNS else ""
+        parts = (
+            part
+            for pronounced in self._parts(self._wording.pronounce(written.removesuffix(sign)))
+            for part in self._parts(self._wording.spell(pronounced))
+        )
+        last = next(parts)
+        for part in parts:
+            yield Phrase(last, End.NOTHING)
+            last = part
+        seconds = self._markup.breaks.seconds.popleft() if sign == BREAK else 0.0
+        yield Phrase(_stopped(last) if sign == STOP else last, end, seconds)
+
+    def _parts(self, text: str) -> Iterator[str]:
+        start = 0
+        while len(text) - start > 2 * _VIEW:
+            end = start + self._harmless_cut(text[start : start + _VIEW])
+            yield text[start:end]
+            start = end
+        yield text[start:]
+
+
+def _stopped(text: str) -> str:
+    """A heading, a list item or a row, as a sentence that another can follow."""
+    if not (text := text.rstrip()):
+        return ""
+    if not (mark := _LAST_MARK.match(text)):
+        return text + ("。" if _HAN_OR_KANA.search(text[-3:]) else ". ")
+    return text if is_unspaced(mark[1]) else text + " "
 
 
 def _is_short_tail(after: str, complete: bool) -> bool:
@@ -184,4 +226,4 @@ def _is_short_tail(after: str, complete: bool) -> bool:
         return False
     if stop or complete:
         return True
-    raise _Undecided
+    raise Undecided

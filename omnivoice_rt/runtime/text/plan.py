@@ -4,23 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.attributes import resolve_instruct
-from omnivoice_rt.runtime.text.breaks import Pause
+from omnivoice_rt.runtime.text.breaks import Faults, Pause
 from omnivoice_rt.runtime.text.cleaning import is_speakable
 from omnivoice_rt.runtime.text.duration import frames_to_fill, share_frames
 from omnivoice_rt.runtime.text.growing import GrowingCutter
 from omnivoice_rt.runtime.text.length import Pace, Ruler, weigh
+from omnivoice_rt.runtime.text.markup.reader import MarkupReader
 from omnivoice_rt.runtime.text.phrases import End, Phrase, PhraseReader
 from omnivoice_rt.runtime.text.whole import WholeCutter
+from omnivoice_rt.runtime.text.wording import Wording
 
-__all__ = ["MAX_TEXT_CHARACTERS", "Pace", "PlannedSegment", "StreamPlanner", "plan_text"]
+__all__ = [
+    "MAX_TEXT_CHARACTERS",
+    "NothingToSay",
+    "Pace",
+    "PlannedSegment",
+    "StreamPlanner",
+    "TextTooLong",
+    "plan_text",
+    "warm_up",
+]
 
 MAX_TEXT_CHARACTERS = 20_000_000
 _MOST_STRETCH = 10  # past it, a duration would cut long text into syllables, or overfill its prompts
-_PIECE_CHARACTERS = 65_536
+
+
+class TextTooLong(InvalidRequest):
+    def __init__(self, limit: int) -> None:
+        super().__init__("text", f"is longer than {limit:,} characters, once spelled out")
+        self.limit = limit
+        self.args = (limit,)
+
+
+class NothingToSay(InvalidRequest):
+    def __init__(self) -> None:
+        super().__init__("text", "has nothing to say: it needs a letter or a digit")
+        self.args = ()
 
 
 @dataclass(frozen=True)
@@ -41,16 +65,23 @@ def plan_text(
     frame_rate: float = 25.0,
     streaming: bool = False,
     max_frames: int | None = None,
+    default_language: str | None = None,
+    max_characters: int = MAX_TEXT_CHARACTERS,
 ) -> list[PlannedSegment]:
-    """The segments of a whole text. With `streaming` they are those that a `StreamPlanner` gives."""
+    """The segments of a whole text. With `streaming` they are those that a `StreamPlanner` gives.
+
+    Numbers are read in `default_language` if the options name none. Work stops with `TextTooLong` as soon as
+    the text passes `max_characters`, as written or as spoken.
+    """
     ruler = _ruler(options, pace, frame_rate, max_frames)
-    phrases = _read(text, options)
+    faults = Faults(mends=False)
+    phrases = _read(text, _reader(options, pace, default_language, faults), max_characters)
 
     def cut(ruler: Ruler, streaming: bool) -> list[PlannedSegment]:
         cutter = GrowingCutter(ruler, has_voice=pace is not None) if streaming else WholeCutter(ruler)
-        assembler = _Assembler(cutter, ruler, options.paragraph_pause)
+        assembler = _Assembler(cutter, ruler, options.paragraph_pause, faults)
         if not (segments := assembler.add(phrases) + assembler.finish()):
-            raise InvalidRequest("text", "has nothing to say: it needs a letter or a digit")
+            raise NothingToSay
         if assembler.pause.breaks:
             segments[-1] = replace(segments[-1], pause_after=assembler.pause.breaks)
         return segments
@@ -75,8 +106,13 @@ def plan_text(
     return [replace(segment, frames=share) for segment, share in zip(segments, shares, strict=True)]
 
 
+def warm_up() -> None:
+    """Load the libraries that the first texts with sentences, links and numbers would wait for."""
+    plan_text("Hello there. This is [the first](a.html) of 12 texts that we have to read.", Options())
+
+
 class StreamPlanner:
-    """Plans text that arrives in pieces. The segments depend on the text and the flushes alone."""
+    """Plans text that arrives in pieces, and refuses none. Only the text and the flushes matter."""
 
     def __init__(
         self,
@@ -85,28 +121,50 @@ class StreamPlanner:
         *,
         frame_rate: float = 25.0,
         max_frames: int | None = None,
+        default_language: str | None = None,
     ) -> None:
         if options.duration is not None:
             raise InvalidRequest("duration", "cannot be set for text that arrives in pieces")
         ruler = _ruler(options, pace, frame_rate, max_frames)
-        self._reader = PhraseReader(options)
+        faults = Faults(mends=True)
+        self._reader = _reader(options, pace, default_language, faults)
         self._cutter = GrowingCutter(ruler, has_voice=pace is not None)
-        self._assembler = _Assembler(self._cutter, ruler, options.paragraph_pause)
+        self._assembler = _Assembler(self._cutter, ruler, options.paragraph_pause, faults)
+        self.unread = False
+        """Whether the last `feed` stopped early. The next one, even of "", or a flush goes on from there."""
 
-    def feed(self, piece: str) -> list[PlannedSegment]:
-        """The segments that `piece` completes."""
-        return self._assembler.add(_phrases(self._reader, piece))
+    def feed(self, piece: str, max_characters: int | None = None) -> list[PlannedSegment]:
+        """The segments that `piece` completes, or those of about its first `max_characters` as spoken."""
+        segments, spoken = [], 0
+        for phrase in self._reader.feed(_checked(piece)):
+            segments += self._assembler.add([phrase])
+            spoken += len(phrase.text) + 1
+            if max_characters is not None and spoken >= max_characters:
+                self.unread = True
+                return segments
+        self.unread = False
+        return segments
 
-    def flush(self, *, idle: bool = False) -> list[PlannedSegment]:
-        """Everything held; the next segment is short again. An `idle` flush keeps a half-written tag back."""
-        segments = self._assembler.add(self._reader.flush(keep_open_span=idle)) + self._assembler.finish()
+    def flush(self, *, idle: bool = False, keep_number: bool = True) -> list[PlannedSegment]:
+        """Everything held; the next segment is short again.
+
+        An `idle` flush keeps back a half-written tag and, if `keep_number`, a number that may be unfinished.
+        """
+        phrases = self._reader.flush(idle=idle, keep_number=keep_number)
+        segments = self._assembler.add(phrases) + self._assembler.finish()
         self._cutter.restart()
+        self.unread = False
         return segments
 
     @property
     def pending(self) -> bool:
         """Whether an idle flush would give a segment."""
-        return is_speakable(self._cutter.held) or is_speakable(self._reader.flushable)
+        return is_speakable(self._cutter.held) or self._reader.pending
+
+    @property
+    def holds_number(self) -> bool:
+        """Whether the text ends in a number that an idle flush keeps back."""
+        return self._reader.holds_number
 
     @property
     def trailing_pause(self) -> float:
@@ -117,12 +175,14 @@ class StreamPlanner:
 class _Assembler:
     """Passes phrases to a cutter, and gives what comes out its frames and pauses. Scraps are dropped."""
 
-    def __init__(self, cutter: WholeCutter | GrowingCutter, ruler: Ruler, paragraph_pause: float) -> None:
+    def __init__(
+        self, cutter: WholeCutter | GrowingCutter, ruler: Ruler, paragraph_pause: float, faults: Faults
+    ) -> None:
         self._cutter = cutter
         self._ruler = ruler
         self._paragraph_pause = paragraph_pause
         self._has_spoken = False
-        self.pause = Pause()
+        self.pause = Pause(faults)
 
     def add(self, phrases: Iterable[Phrase]) -> list[PlannedSegment]:
         segments = []
@@ -157,22 +217,24 @@ def _ruler(options: Options, pace: Pace | None, frame_rate: float, max_frames: i
     )
 
 
-def _read(text: str, options: Options) -> list[Phrase]:
-    reader = PhraseReader(options)
-    return _phrases(reader, text) + reader.flush()
+def _reader(
+    options: Options, pace: Pace | None, default_language: str | None, faults: Faults
+) -> PhraseReader:
+    return PhraseReader(MarkupReader(faults), Wording(options, default_language))
 
 
-def _phrases(reader: PhraseReader, text: str) -> list[Phrase]:
-    """Feeds `text` a part at a time, because spelling numbers and words out can multiply its length."""
+def _read(text: str, reader: PhraseReader, max_characters: int) -> list[Phrase]:
+    if len(_checked(text)) > max_characters:
+        raise TextTooLong(max_characters)
+    phrases, spoken = [], 0
+    for phrase in chain(reader.feed(text), reader.flush()):
+        if (spoken := spoken + len(phrase.text)) > max_characters:
+            raise TextTooLong(max_characters)
+        phrases.append(phrase)
+    return phrases
+
+
+def _checked(text: object) -> str:
     if not isinstance(text, str):
         raise InvalidRequest("text", f"must be str, not {type(text).__name__}")
-    phrases, spelled = [], 0
-    for start in range(0, len(text), _PIECE_CHARACTERS):
-        if max(len(text), spelled) > MAX_TEXT_CHARACTERS:
-            raise InvalidRequest(
-                "text", f"is longer than {MAX_TEXT_CHARACTERS:,} characters, once spelled out"
-            )
-        part = reader.feed(text[start : start + _PIECE_CHARACTERS])
-        spelled += sum(len(phrase.text) for phrase in part)
-        phrases += part
-    return phrases
+    return text

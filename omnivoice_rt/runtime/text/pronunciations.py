@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -30,11 +31,10 @@ class _Node:
 class Pronunciations:
     """The longest entry wins. One in lower case matches any case; one with a capital matches only itself."""
 
-    def __init__(self, entries: Mapping[str, str]) -> None:
-        check_entry_count(len(entries))
+    def __init__(self, entries: tuple[tuple[str, str], ...]) -> None:
         self._root = _Node()
         self._leading_words: set[str] = set()
-        for given_word, given_reading in entries.items():
+        for given_word, given_reading in entries:
             word = _plain(_checked(given_word, "word", MAX_WORD_CHARACTERS))
             node = self._root
             for token in _TOKEN.findall(word):
@@ -73,6 +73,18 @@ class Pronunciations:
         return found
 
 
+_compiled = functools.lru_cache(maxsize=4)(Pronunciations)  # a server's defaults come with every request
+
+
+def compile_pronunciations(entries: Mapping[str, str]) -> Pronunciations:
+    check_entry_count(len(entries))
+    for what, texts in (("word", entries.keys()), ("reading", entries.values())):
+        for text in texts:
+            if not isinstance(text, str):
+                raise InvalidRequest("pronunciations", f"each {what} must be str, not {type(text).__name__}")
+    return _compiled(tuple(entries.items()))
+
+
 def check_entry_count(count: int) -> None:
     if count > MAX_ENTRIES:
         raise InvalidRequest("pronunciations", f"has more than {MAX_ENTRIES} entries")
@@ -83,9 +95,7 @@ def _plain(text: str) -> str:
     return text.replace("’", "'").replace("\xa0", " ")
 
 
-def _checked(text: object, what: str, limit: int) -> str:
-    if not isinstance(text, str):
-        raise InvalidRequest("pronunciations", f"each {what} must be str, not {type(text).__name__}")
+def _checked(text: str, what: str, limit: int) -> str:
     if len(text) > limit or not (clean := clean_transcript(text)):
         raise InvalidRequest("pronunciations", f"each {what} must have 1 to {limit} characters")
     if "<break" in clean.lower():

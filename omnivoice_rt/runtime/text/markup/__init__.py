@@ -1,0 +1,1 @@
+"""Reading Markdown, HTML, SSML and emoji as a person would read the page."""
