@@ -109,6 +109,9 @@ class StandInEngine:
         self._jobs.put((time.monotonic() + self._delay, job, future := Future()))
         return future
 
+    def close(self):
+        self._jobs.put(None)
+
     def _answer(self):
         for due, job, future in iter(self._jobs.get, None):
             time.sleep(max(0, due - time.monotonic()))

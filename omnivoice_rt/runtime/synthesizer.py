@@ -8,7 +8,10 @@ import dataclasses
 import functools
 import logging
 import math
-from collections.abc import AsyncIterable, Generator, Iterable, Mapping, Sequence
+import numbers
+import os
+import weakref
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +19,7 @@ from omnivoice_rt.runtime.audio.finishing import gain_for
 from omnivoice_rt.runtime.audio.recording import Recording
 from omnivoice_rt.runtime.backends.choosing import start_engine
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
-from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError
+from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError, check_text_source, refuse_after_fork
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.rendering.bulk import render_in_order
 from omnivoice_rt.runtime.rendering.request import Request
@@ -33,8 +36,6 @@ from omnivoice_rt.runtime.voices.voice import Voice
 logger = logging.getLogger(__name__)
 
 IDLE_FLUSH = 1.0
-# Planning more than this would hold up an event loop for longer than a hop to a thread takes.
-CHARACTERS_PLANNED_IN_LOOP = 2_000
 
 
 class Synthesizer:
@@ -60,6 +61,8 @@ class Synthesizer:
         self.sample_rate = self.checkpoint.codec.sample_rate
         self._prompter = Prompter(self.checkpoint.tokenizer())
         self.engine = start_engine(self.checkpoint, device, backend, precision, max_memory)
+        self._pid = os.getpid()
+        weakref.finalize(self, self.engine.close).atexit = False
         # A memory limit is the engine's to spend, so under one the encoder and Whisper stay on the CPU.
         self._cloner = Cloner(self.checkpoint, self.engine.device if max_memory is None else "cpu")
 
@@ -81,19 +84,20 @@ class Synthesizer:
         With no transcript, Whisper (`asr_model`) writes one. `preprocess_prompt` shortens the recording's
         silences and ends the transcript with a stop.
         """
+        refuse_after_fork(self._pid)
         return self._cloner.clone(audio, transcript, preprocess_prompt=preprocess_prompt, asr_model=asr_model)
 
     def design(self, instruct: str | None = None, *, text: str | None = None, **options: Any) -> Voice:
         """A voice to keep, made by speaking `text` with these attributes. Each `seed` gives another."""
         return self.design_from(Options.parse(options | {"instruct": instruct}), text)
 
-    def design_from(self, options: Options, text: str | None) -> Voice:
-        """`design`, for options that are parsed already."""
+    def design_from(self, options: Options, text: str | None, *, live: bool = False) -> Voice:
+        """`design`, for options that are parsed already. If `live`, a listener is waiting for the voice."""
         request = self.request(None, dataclasses.replace(options, postprocess_output=False))
         segments = request.plan(text or design_sentence(request.language, options.instruct), live=False)
         if len(segments) > 1 or (text and segments[0].frames < MIN_SAMPLE_FRAMES):
             raise InvalidRequest("text", "must be a sentence or two that take 3 to 10 s to say")
-        speech = self.render(request, segments, live=False).collect()
+        speech = self.render(request, segments, live=live).collect()
         codes, gain = speech.segments[0].codes, gain_for(speech.audio)
         return Voice(codes, segments[0].text, gain, self.checkpoint.codec_id, options.instruct)
 
@@ -106,8 +110,7 @@ class Synthesizer:
 
     async def say_async(self, text: str, *, voice: Voice | None = None, **options: Any) -> Speech:
         start = functools.partial(self._whole, text, voice, options, live=False)
-        is_long = isinstance(text, str) and len(text) > CHARACTERS_PLANNED_IN_LOOP
-        return await (await asyncio.to_thread(start) if is_long else start()).collect_async()
+        return await (await asyncio.to_thread(start)).collect_async()
 
     def stream(
         self,
@@ -124,8 +127,7 @@ class Synthesizer:
         Otherwise a string's chunks are exactly what `say` would join. An unfinished sentence is spoken
         once no text has come for `idle_flush` seconds.
         """
-        if isinstance(text, bytes) or not isinstance(text, Iterable | AsyncIterable):
-            raise InvalidRequest("text", f"must be str or an iterable of str, not {type(text).__name__}")
+        check_text_source(text)
         if isinstance(text, str):
             return self._whole(text, voice, options, live=live)
         return self.render(self.request(voice, options), None, live=live, idle_flush=idle_flush, source=text)
@@ -137,17 +139,27 @@ class Synthesizer:
         return self.render(self.request(voice, options), None, live=True, idle_flush=idle_flush)
 
     def say_many(
-        self, requests: Iterable[str | Mapping[str, Any]], *, return_exceptions: bool = False, **shared: Any
+        self,
+        requests: Iterable[str | Mapping[str, Any]],
+        *,
+        return_exceptions: bool = False,
+        read_in_thread: bool = True,
+        **shared: Any,
     ) -> Generator[Any, None, None]:
         """The `Speech` of each request, in order. A request is a text, or a mapping of `say`'s arguments.
 
         Requests are read, and results made, only a little ahead of the caller. A request that fails raises
-        in its turn; with `return_exceptions` its error takes its place and the rest go on.
+        in its turn; with `return_exceptions` its error takes its place and the rest go on. A generator
+        may block, so it is read on a thread of its own, unless `read_in_thread` is false.
         """
-        if isinstance(requests, str | Mapping):
-            raise InvalidRequest("requests", "must be a list or an iterable of requests")
+        is_table = isinstance(requests, Mapping) or hasattr(requests, "columns")
+        if is_table or isinstance(requests, str | bytes) or not isinstance(requests, Iterable):
+            raise InvalidRequest(
+                "requests", f"must be an iterable of requests, not {type(requests).__name__}"
+            )
+        in_thread = read_in_thread and not isinstance(requests, list | tuple)
         begin = functools.partial(self._one_of_many, shared)
-        with contextlib.closing(render_in_order(requests, begin)) as results:
+        with contextlib.closing(render_in_order(requests, begin, in_thread=in_thread)) as results:
             for result in results:
                 if isinstance(result, OmniVoiceError) and not return_exceptions:
                     raise result
@@ -173,11 +185,12 @@ class Synthesizer:
         source: TextSource | None = None,
     ) -> Stream:
         """The audio of segments that `request` has planned; with none, of text that is fed or in `source`."""
-        if idle_flush is not None and not 0 < idle_flush < math.inf:
-            raise InvalidRequest("idle_flush", "must be above 0, or None")
-        return Stream(
-            self._utterance(request, segments, live=live, cache=cache, idle_flush=idle_flush), source
-        )
+        if idle_flush is not None and not (
+            isinstance(idle_flush, numbers.Real) and 0 < float(idle_flush) < math.inf
+        ):
+            raise InvalidRequest("idle_flush", "must be a number above 0, or None")
+        utterance = self._utterance(request, segments, live=live, cache=cache, idle_flush=idle_flush)
+        return Stream(utterance, source, owner=self)
 
     def close(self) -> None:
         self.engine.close()
@@ -202,6 +215,7 @@ class Synthesizer:
     def _utterance(
         self, request: Request, segments: Sequence[PlannedSegment] | None, **how: Any
     ) -> Utterance:
+        refuse_after_fork(self._pid)
         return Utterance(self.checkpoint, self._prompter, self.engine, request, segments, **how)
 
     def _check_voice(self, voice: Voice) -> None:

@@ -2,12 +2,14 @@ import asyncio
 import itertools
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 from omnivoice_rt import InvalidRequest
 from omnivoice_rt.runtime.errors import EngineError
+from omnivoice_rt.runtime.text.plan import StreamPlanner
 
 REPLY = (
     'Sure, that works. The fare is 4.50 today, and the ferry leaves at dawn. Thank you. <break time="1s"/>'
@@ -180,7 +182,14 @@ def test_failures_of_the_source_and_of_the_engine_reach_the_reader(quick, engine
 
 
 @pytest.mark.parametrize(
-    "wrong", [{"duration": 3}, {"language": "Klingon"}, {"instruct": "femail"}, {"idle_flush": 0}]
+    "wrong",
+    [
+        {"duration": 3},
+        {"language": "Klingon"},
+        {"instruct": "femail"},
+        {"idle_flush": 0},
+        {"idle_flush": "1"},
+    ],
 )
 def test_a_wrong_option_fails_before_any_text(quick, wrong):
     with pytest.raises(InvalidRequest, match=f"^{next(iter(wrong))}"):
@@ -192,3 +201,84 @@ def test_pushed_text_cannot_pile_up_without_end(quick, voice, story):
     with pytest.raises(InvalidRequest, match="read the audio first"):
         for _ in range(100):
             stream.feed(story(100))
+
+
+@pytest.mark.parametrize("wrong", [{"text": "Hi"}, {"Hi"}, b"Hi", bytearray(b"Hi"), 7, None])
+def test_what_is_no_source_of_text_is_refused(quick, wrong):
+    with pytest.raises(InvalidRequest, match=f"^text: .* not {type(wrong).__name__}$"):
+        quick.stream(wrong)
+
+
+def test_a_piece_of_the_wrong_type_is_refused_and_the_stream_goes_on(quick, voice):
+    stream = quick.open_stream(voice=voice)
+    stream.feed("Good ")
+    with pytest.raises(InvalidRequest, match="not NoneType"):
+        stream.feed(None)
+    stream.feed("day.")
+    stream.end()
+    assert [chunk.text for chunk in stream] == ["Good day."]
+
+
+@pytest.mark.parametrize("pushed", [True, False])
+def test_a_read_that_times_out_loses_nothing(quick, engine, voice, pushed):
+    async def main():
+        engine.hold()
+        stream = quick.open_stream(voice=voice) if pushed else quick.stream("Hello.", voice=voice)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(anext(stream), 0.01)
+        engine.resume()
+        if pushed:
+            stream.feed("Hello.")
+            stream.end()
+        return [chunk.text async for chunk in stream]
+
+    assert asyncio.run(main()) == ["Hello."]
+
+
+def test_a_closed_stream_refuses_text(quick, voice):
+    async def main():
+        stream = quick.open_stream(voice=voice)
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(stream.collect_async(), 0.01)
+        with pytest.raises(InvalidRequest, match="is closed"):
+            stream.feed("Hello.")
+
+    asyncio.run(main())
+
+
+def test_one_huge_piece_is_planned_only_a_little_ahead_of_its_reader(quick, voice, story):
+    with quick.stream([story(5_000), " The end."], voice=voice) as stream:
+        next(stream)
+        assert stream.pending_frames < 100 * 100
+
+
+def test_a_segment_that_overfills_the_prompt_does_not_end_a_stream(quick, engine, voice, monkeypatch, caplog):
+    def submit(job, accept=engine.submit):
+        if len(job.text_ids) > most:
+            raise InvalidRequest("text", "too large")
+        return accept(job)
+
+    quick.say("Yes, it is so.", voice=voice)
+    most = len(engine.jobs[0].text_ids)
+    monkeypatch.setattr(engine, "submit", submit)
+    assert len(quick.stream(["This is far more than it takes.\n\nYes."], voice=voice).collect().segments) == 2
+    assert "cut in half" in caplog.text
+    with pytest.raises(InvalidRequest, match="too large"):
+        quick.say("This is far more than it takes.", voice=voice)
+
+
+def test_planning_holds_up_neither_the_reader_nor_an_interrupt(quick, voice, monkeypatch):
+    stream, gate, feed = quick.open_stream(voice=voice), threading.Barrier(2), StreamPlanner.feed
+    stream.feed("First.")
+    stream.flush()
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as writer:
+        patch.setattr(StreamPlanner, "feed", lambda *a, **k: [gate.wait(), gate.wait(), feed(*a, **k)][-1])
+        fed = writer.submit(stream.feed, "Too late.\n\nAnd more")
+        gate.wait()
+        assert next(stream).text == "First."
+        stream.interrupt()
+        gate.wait()
+        fed.result()
+    stream.feed("Last.")
+    stream.end()
+    assert [chunk.text for chunk in stream] == ["Last."]

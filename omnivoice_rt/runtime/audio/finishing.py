@@ -63,7 +63,8 @@ class Finisher:
         speech = self._shape(decoded, gain, edges) if self._options.postprocess_output else decoded
         start = self._position + before
         self._position = start + len(speech) + after
-        audio = np.concatenate([np.zeros(before, np.float32), speech, np.zeros(after, np.float32)])
+        audio = np.zeros(before + len(speech) + after, np.float32)  # Unwritten, a long pause takes no memory.
+        audio[before : before + len(speech)] = speech
         return audio, start / self._rate, (start + len(speech)) / self._rate
 
     def silence(self, seconds: float) -> tuple[Samples, float]:

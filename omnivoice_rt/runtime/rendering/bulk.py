@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field
 
 from omnivoice_rt.runtime.engine.limits import MOST_ROWS
-from omnivoice_rt.runtime.errors import OmniVoiceError
+from omnivoice_rt.runtime.errors import OmniVoiceError, refuse_after_fork
+from omnivoice_rt.runtime.rendering.feeder import Feeder
 from omnivoice_rt.runtime.rendering.timeline import Timeline
 from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.rendering.wakeup import Wakeup
@@ -51,9 +53,12 @@ class _Slot:
 
 
 def render_in_order(
-    requests: Iterable[object], begin: Callable[..., Utterance]
+    requests: Iterable[object], begin: Callable[..., Utterance], *, in_thread: bool
 ) -> Generator[Speech | OmniVoiceError, None, None]:
-    """The result or the error of each request. `begin(request, wake=, timeline=)` makes its utterance."""
+    """The result or the error of each request. `begin(request, wake=, timeline=)` makes its utterance.
+
+    If `requests` raises, so does this, after the results of all that it gave before.
+    """
     wake, timeline = Wakeup(), Timeline(live=False)
     slots: deque[_Slot] = deque()
 
@@ -63,9 +68,11 @@ def render_in_order(
         except OmniVoiceError as error:
             return _Slot(error)
 
-    upcoming = map(admit, requests)
+    feeder, pid = Feeder(requests, wake, in_thread=in_thread), os.getpid()
     try:
         while True:
+            refuse_after_fork(pid)
+            upcoming = map(admit, feeder.ready())
             room = WINDOW_ROWS - sum(slot.held_rows for slot in slots)
             for slot in slots:
                 if room <= 0:
@@ -74,16 +81,19 @@ def render_in_order(
             while room > 0 and len(slots) < MAX_OPEN_REQUESTS and (new := next(upcoming, None)):
                 slots.append(new)
                 room -= slots[-1].advance(room)
-            if not slots:
-                return
-            # The first in line has a window of its own, or those behind it could keep it from finishing.
-            slots[0].advance(WINDOW_ROWS, take=True)
-            if (result := slots[0].result()) is None:
+            if not slots and feeder.exhausted:
+                break
+            if slots:  # The first in line has a window of its own, or those behind it could keep it waiting.
+                slots[0].advance(WINDOW_ROWS, take=True)
+            if not slots or (result := slots[0].result()) is None:
                 wake.wait()
             else:
                 slots.popleft()
                 yield result
+        if feeder.failure:
+            raise feeder.failure
     finally:
+        feeder.close()
         for slot in slots:
             if isinstance(slot.state, Utterance):
                 slot.state.close()

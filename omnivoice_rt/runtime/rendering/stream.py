@@ -8,23 +8,28 @@ import threading
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 
+from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.speech import Chunk, Speech
 
 TextSource = Iterable[str] | AsyncIterable[str]
 
+# A source's text is planned this much at a time, so that it is only a little ahead of its reader.
+CHARACTERS_AT_ONCE = 2_000
+
 
 class Stream:
     """An iterator and an async iterator of `Chunk`s, for one reader.
 
-    Cancelling the reader, leaving a `with` block and dropping the stream all close it.
+    Cancelling an `async for`, leaving a `with` block and dropping the stream all close it. Cancelling a
+    single `anext`, as a timeout does, loses nothing. It keeps its `owner` alive while it is open.
     """
 
-    def __init__(self, utterance: Utterance, source: TextSource | None = None) -> None:
+    def __init__(self, utterance: Utterance, source: TextSource | None, owner: object) -> None:
         self.seed = utterance.request.seed
         self.sample_rate = utterance.sample_rate
         self._utterance = utterance
-        self._source = source
+        self._source, self._owner = source, owner
         self._pump: asyncio.Task[None] | None = None
         weakref.finalize(self, utterance.close).atexit = False
         utterance.submit()
@@ -33,6 +38,11 @@ class Stream:
     def pending_frames(self) -> int:
         """Frames that are planned and have not been read yet."""
         return self._utterance.pending_frames
+
+    @property
+    def queued_work(self) -> int:
+        """Rows times passes that it has in the engine."""
+        return self._utterance.queued_work
 
     def feed(self, text: str) -> None:
         """Add text, cut anywhere. Whole sentences are spoken at once; the rest waits for more."""
@@ -53,6 +63,7 @@ class Stream:
     def close(self) -> None:
         """Stop now, and free the engine's rows."""
         self._utterance.close()
+        self._owner = None
         if self._pump is not None and not self._pump.get_loop().is_closed():
             self._pump.get_loop().call_soon_threadsafe(self._pump.cancel)
 
@@ -74,14 +85,22 @@ class Stream:
             while (chunk := self._utterance.take()) is None:
                 if self._utterance.finished:
                     raise StopIteration
-                self._utterance.wake_reader.wait(self._utterance.seconds_to_flush())
+                if (seconds := self._utterance.seconds_to_flush()) == 0:
+                    self._utterance.flush(idle=True)
+                else:
+                    self._utterance.wake_reader.wait(seconds)
         except BaseException:
             self.close()
             raise
         return chunk
 
-    def __aiter__(self) -> Stream:
-        return self
+    async def __aiter__(self) -> AsyncIterator[Chunk]:
+        try:
+            while (chunk := await anext(self, None)) is not None:
+                yield chunk
+        except asyncio.CancelledError:
+            self.close()
+            raise
 
     async def __anext__(self) -> Chunk:
         self._start_pump(asyncio.get_running_loop())
@@ -89,8 +108,11 @@ class Stream:
             while (chunk := self._utterance.take()) is None:
                 if self._utterance.finished:
                     raise StopAsyncIteration
-                await self._utterance.wake_reader.wait_async(self._utterance.seconds_to_flush())
-        except BaseException:
+                if (seconds := self._utterance.seconds_to_flush()) == 0:
+                    await asyncio.to_thread(self._utterance.flush, idle=True)
+                else:
+                    await self._utterance.wake_reader.wait_async(seconds)
+        except Exception:
             self.close()
             raise
         return chunk
@@ -135,15 +157,22 @@ def _ending(utterance: Utterance) -> Iterator[None]:
         utterance.close(error)
 
 
+def _parts(piece: str) -> Iterator[str]:
+    if not isinstance(piece, str):
+        raise InvalidRequest("text", f"each piece must be str, not {type(piece).__name__}")
+    return (piece[at : at + CHARACTERS_AT_ONCE] for at in range(0, len(piece) or 1, CHARACTERS_AT_ONCE))
+
+
 def _pump(source: TextSource, utterance: Utterance) -> None:
     if isinstance(source, AsyncIterable):
         asyncio.run(_pump_async(source, utterance))
         return
     with _ending(utterance):
         for piece in source:
-            utterance.feed(piece)
-            while utterance.full:
-                utterance.wake_writer.wait()
+            for part in _parts(piece):
+                utterance.feed(part)
+                while utterance.full:
+                    utterance.wake_writer.wait()
             if utterance.closed:
                 break
 
@@ -151,8 +180,9 @@ def _pump(source: TextSource, utterance: Utterance) -> None:
 async def _pump_async(source: AsyncIterable[str], utterance: Utterance) -> None:
     with _ending(utterance):
         async for piece in source:
-            utterance.feed(piece)
-            while utterance.full:
-                await utterance.wake_writer.wait_async()
+            for part in _parts(piece):
+                utterance.feed(part)
+                while utterance.full:
+                    await utterance.wake_writer.wait_async()
             if utterance.closed:
                 break

@@ -5,10 +5,13 @@ It has no thread and never waits. Any thread may write to it, and its reader cal
 
 from __future__ import annotations
 
+import contextlib
+import logging
+import os
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -17,12 +20,12 @@ import numpy as np
 
 from omnivoice_rt.runtime.audio.finishing import Edges, Finisher, gain_for
 from omnivoice_rt.runtime.engine.job import Job, Rendered
-from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.errors import EngineError, InvalidRequest, refuse_after_fork
 from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.rendering.timeline import Timeline
 from omnivoice_rt.runtime.rendering.wakeup import Wakeup
 from omnivoice_rt.runtime.speech import Chunk
-from omnivoice_rt.runtime.text.plan import PlannedSegment
+from omnivoice_rt.runtime.text.plan import PlannedSegment, StreamPlanner
 from omnivoice_rt.runtime.voices.samples import choose_sample
 from omnivoice_rt.runtime.voices.voice import Voice
 
@@ -30,6 +33,8 @@ if TYPE_CHECKING:
     from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
     from omnivoice_rt.runtime.engine.engine import Engine
     from omnivoice_rt.runtime.text.prompt import Prompter
+
+logger = logging.getLogger(__name__)
 
 # A listener needs the segment that plays next, and the one after it under way.
 LIVE_SEGMENTS_AHEAD = 2
@@ -81,7 +86,8 @@ class Utterance:
         self.closed = self._ended = False
         self._prompter, self._engine, self._live, self._cache = prompter, engine, live, cache
         self._frame_rate, self._codebooks = checkpoint.codec.frame_rate, checkpoint.backbone.codebooks
-        self._lock = threading.RLock()
+        # Planning takes the first lock and only briefly the second, so that it never holds the reader up.
+        self._text_lock, self._lock, self._pid = threading.Lock(), threading.RLock(), os.getpid()
         self._failure: BaseException | None = None
         self._waiting: deque[tuple[PlannedSegment, Edges]] = deque()
         self._running: deque[tuple[PlannedSegment, Edges, _Task]] = deque()
@@ -97,15 +103,15 @@ class Utterance:
         self._sample: _Task | None = None
         self._idle_flush = idle_flush
         self._fed_at: float | None = None
-        if segments is None:
-            self._planner = request.planner()
-        else:
+        self._is_fed = segments is None
+        self._planner = request.planner() if self._is_fed else None
+        if segments is not None:
             self._add(segments, ends=True)
 
     @property
     def finished(self) -> bool:
         """Whether the reader has had everything, a failure included."""
-        with self._lock:
+        with self._locked():
             is_spoken = self._ended and not self.pending_frames and not self._final_pause
             return self._failure is None and (self.closed or is_spoken)
 
@@ -118,30 +124,40 @@ class Utterance:
         """Submitted and not yet taken."""
         return self._running_rows + (self._sample.job.rows if self._sample else 0)
 
+    @property
+    def queued_work(self) -> int:
+        """Rows times passes of the jobs that the engine has not finished."""
+        tasks = (task for task in self._tasks() if not task.future.done())
+        return sum(task.job.rows * task.job.options.num_step for task in tasks)
+
     def feed(self, piece: str) -> None:
-        with self._lock:
-            if self._ended:
-                raise InvalidRequest("text", "the stream's text has already ended")
-            if self.closed:
-                return
+        with self._planning() as planner:
+            if planner is None:
+                state = "'s text has already ended" if self._ended else " is closed"
+                raise InvalidRequest("text", f"the stream{state}")
             if self.pending_frames > MAX_PENDING_FRAMES:
                 raise InvalidRequest("text", "hours of it are waiting to be spoken; read the audio first")
-            segments = self._planner.feed(piece)
-            was_idle, self._fed_at = self._fed_at is None, time.monotonic()
-            if segments or was_idle:
-                self._add(segments)
-                self.submit()
-                self.wake_reader()
+            segments = planner.feed(piece)
+            with self._locked():
+                if planner is self._planner and not self.closed:  # It may have been interrupted meanwhile.
+                    was_idle, self._fed_at = self._fed_at is None, time.monotonic()
+                    if segments or was_idle:
+                        self._add(segments)
+                        self.submit()
+                        self.wake_reader()
 
     def flush(self, *, idle: bool = False, ends: bool = False) -> None:
-        with self._lock:
-            if not self.closed and not self._ended:
-                self._fed_at = None
-                segments = self._planner.flush(idle=idle)
-                self._final_pause = self._planner.trailing_pause if ends else 0.0
-                self._add(segments, closes=True, ends=ends)
+        with self._planning() as planner:
+            if planner is None or (idle and self.seconds_to_flush() != 0):
+                return
+            segments = planner.flush(idle=idle)
+            with self._locked():
+                if planner is self._planner and not self.closed:
+                    self._fed_at, self._final_pause = None, planner.trailing_pause if ends else 0.0
+                    self._add(segments, closes=True, ends=ends)
+                self._ended = ends
                 self.submit()
-                self.wake_reader()
+            self.wake_reader()
 
     def seconds_to_flush(self) -> float | None:
         """Until an unfinished sentence is spoken as it stands. While segments wait, it need not be."""
@@ -152,31 +168,30 @@ class Utterance:
 
     def interrupt(self) -> None:
         """Forget all that has not been taken, and free its rows. A voice that was found is kept."""
-        with self._lock:
-            for task in [self._sample, *(task for _, _, task in self._running)]:
-                if task is not None:
-                    task.future.cancel()
+        with self._locked():
+            for task in self._tasks():
+                task.future.cancel()
             self._waiting.clear()
             self._running.clear()
-            self._sample = self._sample_plan = self._fed_at = None
+            self._sample = self._sample_plan = self._fed_at = self._planner = None
             self._running_rows, self.pending_frames, self._final_pause = 0, 0, 0.0
             self._opens = True
             self._timeline.restart()
-            if not self._ended and not self.closed:
-                self._planner = self.request.planner()
         self.wake_reader()
         self.wake_writer()
 
     def close(self, failure: BaseException | None = None) -> None:
         """Stop for good. The reader is given `failure`, if there is one."""
-        with self._lock:
+        if os.getpid() != self._pid:  # Its work is the parent's.
+            return
+        with self._locked():
             if not self.closed:
                 self.closed, self._failure = True, failure
                 self.interrupt()
 
     def submit(self) -> None:
         """Start waiting segments, up to the window."""
-        with self._lock:
+        with self._locked():
             try:
                 while self._waiting and self._running_rows < self.window and self._has_voice():
                     if self._live and len(self._running) >= LIVE_SEGMENTS_AHEAD:
@@ -188,18 +203,34 @@ class Utterance:
 
     def take(self) -> Chunk | None:
         """The next chunk, if it is ready."""
-        with self._lock:
+        with self._locked():
             if (failure := self._failure) is not None:
                 self._failure = None
                 raise failure
-            if self.seconds_to_flush() == 0:
-                self.flush(idle=True)
             self.submit()
             if (chunk := self._finish_next()) is not None:
                 self.submit()
         if not self.full:
             self.wake_writer()
         return chunk
+
+    def _locked(self) -> threading.RLock:
+        refuse_after_fork(self._pid)
+        return self._lock
+
+    @contextlib.contextmanager
+    def _planning(self) -> Iterator[StreamPlanner | None]:
+        """The planner, for one writer at a time. None if no more text is taken."""
+        refuse_after_fork(self._pid)
+        with self._text_lock:
+            is_open = not self.closed and not self._ended
+            if is_open and (planner := self._planner) is None:
+                planner = self._planner = self.request.planner()
+            yield planner if is_open else None
+
+    def _tasks(self) -> list[_Task]:
+        with self._locked():
+            return [task for _, _, task in self._running] + ([self._sample] if self._sample else [])
 
     def _add(self, segments: Sequence[PlannedSegment], *, closes: bool = False, ends: bool = False) -> None:
         """Queue segments. Silence follows if the last one `closes`, and nothing more at all if it `ends`."""
@@ -263,7 +294,14 @@ class Utterance:
             future = Future()
             future.set_result(rendered)
         else:
-            future = self._engine.submit(job)
+            try:
+                future = self._engine.submit(job)
+            except InvalidRequest as error:
+                # Signs that take no time to say can still overfill a prompt, and must not end a stream.
+                if not self._is_fed or error.field != "text" or len(text) < 2:
+                    raise
+                logger.warning("A segment of streamed text is too long for the model, and is cut in half.")
+                return self._start(text[: len(text) // 2], frames, repeat)
         future.add_done_callback(self.wake_reader)
         return _Task(job, future)
 
