@@ -6,12 +6,12 @@ import asyncio
 import enum
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
 from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.rendering.stream import CHARACTERS_AT_ONCE
 from omnivoice_rt.server.speaking import Piece, Speaking
 
-# Planning more than this at a time would hold up the other calls.
-CHARACTERS_AT_ONCE = 2_000
 MAX_OPEN_FLUSHES = 10_000
 
 
@@ -23,10 +23,15 @@ class Signal(enum.Enum):
 
 
 class Conversation:
-    def __init__(self, speaking: Speaking, take_text: Callable[[str], None]) -> None:
-        """`take_text` may refuse a piece of text."""
+    def __init__(
+        self,
+        speaking: Speaking,
+        take_text: Callable[[str], None],
+        plan: Callable[[Callable[[], None]], Awaitable[None]],
+    ) -> None:
+        """`take_text` may refuse a piece of text, and `plan` runs a step of planning off the event loop."""
         self.speaking = speaking
-        self._stream, self._take_text = speaking.stream, take_text
+        self._stream, self._take_text, self._plan = speaking.stream, take_text, plan
         # The lock is fair, and is asked for in the same step of the loop as a chunk is taken or an interrupt
         # made. So all that was taken before an interrupt goes out before its acknowledgement.
         self._turn = asyncio.Lock()
@@ -56,19 +61,17 @@ class Conversation:
                 await self._flush()
             else:
                 await self._feed(command)
-        self._stream.end()
+        await self._plan(self._stream.end)
 
     async def _feed(self, text: str) -> None:
         self._take_text(text)
         for at in range(0, len(text), CHARACTERS_AT_ONCE):
-            if at:
-                await asyncio.sleep(0)
-            self._stream.feed(text[at : at + CHARACTERS_AT_ONCE])
+            await self._plan(partial(self._stream.feed, text[at : at + CHARACTERS_AT_ONCE]))
 
     async def _flush(self) -> None:
         if len(self._flushes) >= MAX_OPEN_FLUSHES:
             raise InvalidRequest("flush", f"{MAX_OPEN_FLUSHES} are waiting for their audio; read it first")
-        self._stream.flush()
+        await self._plan(self._stream.flush)
         if self._stream.pending_frames:
             self._flushes.append(self._frames_taken + self._stream.pending_frames)
         else:
@@ -87,7 +90,7 @@ class Conversation:
         while chunk := await self.speaking.next_chunk():
             self._frames_taken += chunk.frames
             async with self._turn:
-                for piece in await self.speaking.encode(chunk):
+                async for piece in self.speaking.encode(chunk):
                     await self._send(piece)
                 while self._flushes and self._flushes[0] <= self._frames_taken:
                     self._flushes.popleft()

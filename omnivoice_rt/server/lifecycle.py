@@ -103,6 +103,7 @@ class Server:
         while engine.failure is None and stuck <= limit:
             await asyncio.sleep(TICK)
             service.end_idle_calls()
+            service.admission.measure()
             is_stuck = engine.stats.backlog_rows > 0 and engine.stats.last_progress == progress
             progress, stuck = engine.stats.last_progress, stuck + TICK if is_stuck else 0.0
         cause = repr(engine.failure) if engine.failure else f"no pass has finished for {limit:g} s"

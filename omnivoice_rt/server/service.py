@@ -12,25 +12,27 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import logging
+import math
 import time
+import traceback
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from omnivoice_rt.runtime.errors import InvalidRequest, UnknownOption
 from omnivoice_rt.runtime.options import OPTIONS, Options
-from omnivoice_rt.runtime.rendering.stream import Stream
 from omnivoice_rt.runtime.speech import Segment
+from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.store import VoiceStore
 from omnivoice_rt.server.admission import Admission
 from omnivoice_rt.server.calls import Call
-from omnivoice_rt.server.conversation import CHARACTERS_AT_ONCE, Conversation
+from omnivoice_rt.server.conversation import Conversation
 from omnivoice_rt.server.health import Health, State
 from omnivoice_rt.server.keys import Keys
 from omnivoice_rt.server.logs import log, trace_of
 from omnivoice_rt.server.metrics import Metrics
+from omnivoice_rt.server.planning import Planning
 from omnivoice_rt.server.settings import Settings
 from omnivoice_rt.server.speaking import Order, Speaking, check_reply_length
 from omnivoice_rt.server.status import CallFailed, Code, failure_of
@@ -40,7 +42,8 @@ if TYPE_CHECKING:
     from omnivoice_rt.runtime.synthesizer import Synthesizer
 
 MAX_LOGGED_CHARACTERS = 1_000
-PRONUNCIATIONS_AT_ONCE = 200
+# Starting more would hold up the event loop for longer than a hop to a thread takes.
+SEGMENTS_STARTED_IN_LOOP = 8
 
 
 class Service:
@@ -62,13 +65,13 @@ class Service:
         )
         metrics.add_gauge("queue_fill", "The queue as a share of its bound", self._queue_fill)
         self._store = store
-        self._planner = ThreadPoolExecutor(1, "planner")
+        self._planning = Planning()
         self._is_warm = False
 
     def attach(self, tts: Synthesizer) -> None:
         """Take a loaded model, and do once all that a first call would otherwise wait for. It blocks."""
         self.tts, self.metrics.engine_stats = tts, tts.engine.stats
-        self.admission = Admission(tts.engine, self.settings.max_queue)
+        self.admission = Admission(tts.engine, self.settings)
         self.voices = Voices(tts, self._store, self.settings, self.admission)
         voice = self._store.get(self.settings.default_voice) if self.settings.default_voice else None
         tts.plan("Gate 12 opens at 9. It is the 3rd on the left.", language="en")
@@ -114,8 +117,10 @@ class Service:
         except Exception as error:
             failure = self._explain(call, error)
             code = failure.code
+            traceback.clear_frames(error.__traceback__)  # They may hold audio, and the error holds them.
             raise CallFailed(code, str(failure), failure.field, is_our_field=failure.is_our_field) from None
         finally:
+            call.end()
             self.calls.discard(call)
             self._record(call, code)
 
@@ -126,44 +131,52 @@ class Service:
         except InvalidRequest as error:
             raise error if error.field in OPTIONS else UnknownOption(error.field, error.problem) from None
 
-    async def speak(self, call: Call, text: str, order: Order, *, live: bool) -> Speaking:
+    async def speak(
+        self, call: Call, text: str, order: Order, *, live: bool, whole: bool = False
+    ) -> Speaking:
         """Start on a whole text. If `live`, somebody is listening: it starts short, and goes first."""
         self._take_text(call, text)
-        options = order.options
         self.admission.check(live=live)
+        request, frame_rate = (
+            self.tts.request(order.voice, order.options),
+            self.tts.checkpoint.codec.frame_rate,
+        )
 
-        def start() -> Stream:
-            request = self.tts.request(order.voice, options)
-            return self.tts.render(request, request.plan(text, live=live), live=live)
+        def plan() -> tuple[list[PlannedSegment], float]:
+            segments = request.plan(text, live=live)
+            return segments, sum(s.pause_before + s.frames / frame_rate + s.pause_after for s in segments)
 
-        is_long = len(text) > CHARACTERS_AT_ONCE or len(options.pronunciations or ()) > PRONUNCIATIONS_AT_ONCE
-        stream = await asyncio.wrap_future(self._planner.submit(start)) if is_long else start()
-        speaking = Speaking(call, stream, order, self.metrics, live=live)
-        if not live:
-            self.admission.reserve(call, stream.pending_frames, options.num_step)
-        return speaking
+        segments, seconds = await self._planning.whole(plan, len(text), live=live)
+        if whole:
+            check_reply_length(seconds, self.settings.max_reply)
+            self.admission.hold_reply(call, order.bytes_for(seconds, self.tts.sample_rate))
+        self.admission.admit(call, seconds * frame_rate, order.options.num_step, live=live)
+        render = partial(self.tts.render, request, segments, live=live)
+        stream = render() if len(segments) <= SEGMENTS_STARTED_IN_LOOP else await asyncio.to_thread(render)
+        return Speaking(call, stream, order, self.metrics, live=live)
 
     async def speak_whole(self, call: Call, text: str, order: Order) -> tuple[Speaking, bytes, list[Segment]]:
         """For one reply that holds it all: a complete file, and its segments."""
-        speaking, most = await self.speak(call, text, order, live=False), self.settings.max_reply
-        check_reply_length(speaking.stream.pending_frames / self.tts.checkpoint.codec.frame_rate, most)
-        return speaking, *await speaking.whole(most)
+        speaking = await self.speak(call, text, order, live=False, whole=True)
+        return speaking, *await speaking.whole(self.settings.max_reply)
 
-    def converse(self, call: Call, order: Order) -> Conversation:
+    async def converse(self, call: Call, order: Order, *, live: bool = True) -> Conversation:
         """Start on text that will arrive in pieces."""
-        self.admission.check(live=True)
-        stream = self.tts.render(self.tts.request(order.voice, order.options), None, live=True)
-        speaking = Speaking(call, stream, order, self.metrics, live=True)
-        return Conversation(speaking, partial(self._take_text, call))
+        self.admission.check(live=live)
+        self.admission.admit(call, math.inf, order.options.num_step, live=live)
+        request, plan = self.tts.request(order.voice, order.options), partial(self._planning.step, live=live)
+        stream = await plan(partial(self.tts.render, request, None, live=live))
+        speaking = Speaking(call, stream, order, self.metrics, live=live)
+        return Conversation(speaking, partial(self._take_text, call), plan)
 
     def abort_calls(self, code: Code, message: str) -> None:
         for call in self.calls:
             call.abort(CallFailed(code, message))
 
     def end_idle_calls(self) -> None:
-        now, limit = time.monotonic(), self.settings.idle_timeout
+        limit = self.settings.idle_timeout
         for call in self.calls:
-            if now - call.active_at > limit and call.awaits_client():
+            if call.is_idle(limit):
                 call.abort(CallFailed(Code.DEADLINE_EXCEEDED, f"the call was idle for {limit:g} s"))
 
     async def until_idle(self) -> None:
@@ -171,7 +184,7 @@ class Service:
             await asyncio.sleep(0.02)
 
     def _queue_fill(self) -> float:
-        return self.metrics.engine_stats.backlog_rows / self.settings.max_queue
+        return self.admission.fill if self._is_warm else 0
 
     def _let_in(self, call: Call, authorization: str | None) -> None:
         self.keys.check(authorization)

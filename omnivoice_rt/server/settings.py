@@ -29,10 +29,16 @@ class Settings:
     cloning: bool = _setting(bool, True, None, "accept recordings, which keeps the voice encoder loaded")
     asr_model: str = _setting(str, DEFAULT_ASR_MODEL, "MODEL", "the Whisper that writes missing transcripts")
 
-    max_queue: int = _setting(int, 4_000_000, "ROWS", "rows times passes that may wait", least=1)
+    max_wait: float = _setting(
+        float, 30.0, "SECONDS", "work that may wait, at the device's measured rate", least=0.01
+    )
+    max_queue: int | None = _setting(
+        int, None, "ROWS", "or else the rows times passes that may wait", least=1
+    )
     max_calls: int = _setting(int, 4096, "N", "calls open at once, idle ones included", least=1)
     max_text: int = _setting(int, 1_000_000, "N", "characters in one message", least=1)
     max_reply: float = _setting(float, 1800.0, "SECONDS", "audio in a reply that is not streamed", least=1)
+    max_reply_memory: int = _setting(int, 512, "MIB", "all such replies that are unread", least=1)
     max_upload: int = _setting(int, 48, "MIB", "the size of one message, recording included", least=1)
     max_voices: int = _setting(int, 10_000, "N", "stored voices", least=0)
     idle_timeout: float = _setting(

@@ -21,6 +21,8 @@ from omnivoice_rt.server.metrics import Metrics
 
 # gRPC clients refuse a message of over 4 MiB by default. This is a whole number of samples in any format.
 PIECE_BYTES = 1 << 20
+# Audio is encoded this much at a time, which bounds what a slow reader holds, and the event loop's work.
+SAMPLES_AT_ONCE = PIECE_BYTES // 4
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ class Order:
     options: Options
     format: str
     sample_rate: int | None
+
+    def bytes_for(self, seconds: float, model_rate: int) -> int:
+        """At most: a format that compresses counts as 16-bit samples."""
+        return round(seconds * (self.sample_rate or model_rate)) * (4 if self.format == "f32" else 2)
 
 
 @dataclass(frozen=True)
@@ -58,11 +64,12 @@ class Speaking:
         self._waited = 0.0
         self._dry_at = 0.0
         call.awaits_client = lambda: not (self._reading and stream.pending_frames)
+        call.queued_work = lambda: stream.queued_work
         call.resources.callback(self._report)
 
     async def pieces(self) -> AsyncIterator[Piece]:
         while chunk := await self.next_chunk():
-            for piece in await self.encode(chunk):
+            async for piece in self.encode(chunk):
                 yield piece
         if tail := await self.finish():
             yield Piece(tail)
@@ -73,7 +80,8 @@ class Speaking:
         self._encoder, segments = self._open_encoder(file), []
         while chunk := await self.next_chunk():
             check_reply_length(self.seconds, max_seconds)
-            await self._off_the_loop(self._encoder.encode, chunk.audio)
+            async for _ in self.encode(chunk):  # Into the file.
+                pass
             if chunk.frames:
                 segments.append(Segment(chunk.text, chunk.start, chunk.end, chunk.codes))
         await self.finish()
@@ -99,12 +107,17 @@ class Speaking:
             self._metrics.audio.inc(seconds)
         return chunk
 
-    async def encode(self, chunk: Chunk) -> list[Piece]:
-        audio = await self._off_the_loop(self._encoder.encode, chunk.audio)
-        return [
-            Piece(audio[at : at + PIECE_BYTES], [chunk] if chunk.frames and not at else ())
-            for at in range(0, len(audio) or 1, PIECE_BYTES)
-        ]
+    async def encode(self, chunk: Chunk) -> AsyncIterator[Piece]:
+        segments = [chunk] if chunk.frames else []
+        for start in range(0, len(chunk.audio) or 1, SAMPLES_AT_ONCE):
+            if start:
+                await asyncio.sleep(0)
+            audio = await self._off_the_loop(
+                self._encoder.encode, chunk.audio[start : start + SAMPLES_AT_ONCE]
+            )
+            for at in range(0, len(audio) or 1, PIECE_BYTES):
+                yield Piece(audio[at : at + PIECE_BYTES], segments)
+                segments = []
 
     async def finish(self) -> bytes:
         """What the encoder still holds."""
@@ -126,7 +139,8 @@ class Speaking:
         return work(*arguments) if self._is_plain else await asyncio.to_thread(work, *arguments)
 
     def _report(self) -> None:
-        self._call.awaits_client = lambda: False  # Or the call and this would keep each other in memory.
+        # Or the call and this would keep each other in memory.
+        self._call.awaits_client, self._call.queued_work = lambda: False, lambda: 0
         self._call.facts |= {"seed": self.seed, "audio_seconds": round(self.seconds, 3)}
         if self.seconds:
             self._metrics.rtf.observe(self._waited / self.seconds)

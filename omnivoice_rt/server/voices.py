@@ -21,6 +21,7 @@ from omnivoice_rt.server.admission import Admission
 from omnivoice_rt.server.logs import log
 from omnivoice_rt.server.settings import Settings
 from omnivoice_rt.server.status import CallFailed, Code
+from omnivoice_rt.server.workers import Worker
 
 if TYPE_CHECKING:
     from omnivoice_rt.runtime.synthesizer import Synthesizer
@@ -39,7 +40,7 @@ class Voices:
         self._readers = ThreadPoolExecutor(4, "voice-reader")
         # One writer, so that the count of voices cannot change between its check and the write.
         self._writer = ThreadPoolExecutor(1, "voice-writer")
-        self._cloner = ThreadPoolExecutor(1, "voice-cloner")
+        self._cloner = Worker("voice-cloner")
         self._designers = ThreadPoolExecutor(MAX_VOICES_UNDER_WAY, "voice-designer")
         self._made: OrderedDict[Hashable, asyncio.Future[Voice]] = OrderedDict()
         self.cannot_clone = None if settings.cloning else "it was started with --no-cloning"
@@ -83,7 +84,9 @@ class Voices:
 
         await asyncio.wrap_future(self._writer.submit(write))
 
-    async def cloned(self, audio: Upload, transcript: str | None, *, preprocess_prompt: bool = True) -> Voice:
+    async def cloned(
+        self, audio: Upload, transcript: str | None, *, preprocess_prompt: bool = True, live: bool = False
+    ) -> Voice:
         """A recording that comes again is known by its hash, and is not encoded again."""
         if self.cannot_clone:
             raise CallFailed(Code.FAILED_PRECONDITION, f"this server cannot clone: {self.cannot_clone}")
@@ -103,19 +106,25 @@ class Voices:
                 log("whisper did not load", logging.WARNING, cause=str(error))
                 raise InvalidRequest("transcript", "is needed: this server cannot write one") from None
 
-        return await self._once(await asyncio.to_thread(fingerprint), self._cloner, clone)
+        return await self._once(
+            await asyncio.to_thread(fingerprint), partial(self._cloner.run, clone, live=live)
+        )
 
-    async def designed(self, options: Options, text: str | None = None) -> Voice:
-        """The voice that `instruct` describes. With a `seed` it is made once, and then remembered."""
+    async def designed(self, options: Options, text: str | None = None, *, live: bool) -> Voice:
+        """The voice that `instruct` describes. With a `seed` it is made once, and then remembered.
+
+        One that calls will share must be `live`, since a listener may come to wait for it.
+        """
         if text and len(text) > MAX_DESIGN_CHARACTERS:
             raise InvalidRequest("text", "must be a sentence or two that take 3 to 10 s to say")
-        described = hashlib.sha256(repr((options, text)).encode()).digest()
+        described = hashlib.sha256(repr((options, text, live)).encode()).digest()
         key = object() if options.seed is None else described
         if key not in self._made:
-            self._admission.check(live=True)
-        return await self._once(key, self._designers, partial(self._tts.design_from, options, text))
+            self._admission.check(live=live)
+        design = partial(self._tts.design_from, options, text, live=live)
+        return await self._once(key, lambda: asyncio.wrap_future(self._designers.submit(design)))
 
-    async def _once(self, key: Hashable, threads: ThreadPoolExecutor, make: Callable[[], Voice]) -> Voice:
+    async def _once(self, key: Hashable, start: Callable[[], asyncio.Future[Voice]]) -> Voice:
         def forget_failure(made: asyncio.Future[Voice]) -> None:
             if made.exception():
                 self._made.pop(key, None)
@@ -123,7 +132,7 @@ class Voices:
         if key not in self._made:
             if sum(not made.done() for made in self._made.values()) >= MAX_VOICES_UNDER_WAY:
                 raise CallFailed(Code.RESOURCE_EXHAUSTED, "too many voices are being made; try again shortly")
-            self._made[key] = asyncio.wrap_future(threads.submit(make))
+            self._made[key] = start()
             self._made[key].add_done_callback(forget_failure)
             if len(self._made) > REMEMBERED_VOICES:
                 del self._made[next(old for old, made in self._made.items() if made.done())]

@@ -28,7 +28,9 @@ class Running:
 
         self.tts, self.store, self.may_load = copy.copy(tts), VoiceStore(folder), threading.Event()
         self.engine = self.tts.engine = FakeEngine(tts.engine)
-        self.service = Service(Settings(**settings), VoiceStore(folder), Keys(keys))
+        self.service = Service(
+            Settings(**{"max_queue": 4_000_000, **settings}), VoiceStore(folder), Keys(keys)
+        )
         self._server = Server(self.service, [HttpDoor(self.service, 0, folder, allowed_hosts)])
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()))
         self._thread.start()

@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
+import gc
 import json
 import logging
 import shutil
 import socket
 import ssl
 import subprocess
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -189,3 +191,69 @@ def test_a_port_in_use_is_named(server):
 
     with pytest.raises(OmniVoiceError, match=f"127.0.0.1:{server.port}: it is in use"):
         asyncio.run(HttpDoor(server.service, server.port, server.store.folder).start())
+
+
+def age(server, seconds):
+    """Let that long pass for the one open call. It must not count as idle."""
+    (call,) = server.service.calls
+    call.active_at -= seconds
+    assert not call.is_idle(server.service.settings.idle_timeout)
+    return call, call.active_at
+
+
+def test_a_steady_upload_may_last_longer_than_the_idle_timeout(server):
+    body = json.dumps(server.request()).encode()
+    with raw_post(server, content_length=len(body)) as connection:
+        server.until(lambda: any(call.awaits_client() for call in list(server.service.calls)))
+        for at in range(0, len(body), 20):
+            call, aged = age(server, 200)
+            connection.sendall(body[at : at + 20])
+            server.until(lambda call=call, aged=aged: call.active_at > aged)
+        assert status_on(connection) == 200
+
+
+LONG_REPLY = {"input": 'Hi.<break time="120s"/>' * 2, "response_format": "f32", "sample_rate": 48_000}
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_a_steady_download_may_last_longer_than_the_idle_timeout(server, stream):
+    with server.http.stream(
+        "POST", "/v1/audio/speech", json=server.request(**LONG_REPLY, stream=stream)
+    ) as reply:
+        parts = reply.iter_bytes(8 << 20)
+        next(parts)
+        for _ in range(3):
+            age(server, 200)
+            next(parts)
+        assert list(parts)
+
+
+@pytest.mark.parametrize("stream", [True, False])
+def test_memory_returns_as_a_client_leaves_with_no_garbage_collection(server, request, stream):
+    server.speak(**LONG_REPLY | {"input": "Hi."})
+    gc.disable()
+    tracemalloc.start()
+    request.addfinalizer(gc.enable)
+    request.addfinalizer(tracemalloc.stop)
+    with raw_post(server, json.dumps(server.request(**LONG_REPLY, stream=stream)).encode()) as connection:
+        assert status_on(connection) == 200
+        server.until(lambda: tracemalloc.get_traced_memory()[0] > 10e6)
+    server.until(lambda: tracemalloc.get_traced_memory()[0] < 5e6)
+
+
+@pytest.mark.parametrize("after_a_request", [False, True])
+@pytest.mark.parametrize("sent", [b"G", b"POST /v1/audio/speech HTTP/1.1\r\nhost: localhost\r\nx-slow: "])
+def test_headers_that_never_finish_time_out(start, after_a_request, sent):
+    server = start(idle_timeout=0.3)
+    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
+        if after_a_request:
+            connection.sendall(b"HEAD /health HTTP/1.1\r\nhost: localhost\r\n\r\n")
+            assert status_on(connection) == 200
+        connection.sendall(sent)
+        assert connection.recv(1) == b""
+
+
+def test_json_that_is_slow_to_parse_is_refused_but_a_long_text_is_not(server):
+    refused = server.speak(model=[[]] * 100_000)
+    assert (refused.status_code, refused.json()["error"]["param"]) == (400, "body")
+    assert server.speak(model='[],"\\' * 100_000).status_code == 200

@@ -20,6 +20,11 @@ def upload(server, recording, **fields):
     return server.http.post("/v1/audio/voices", data=data, files={"audio_sample": recording})
 
 
+def test_a_stock_voice_is_made_as_urgently_as_its_first_listener_needs_it(server):
+    assert server.speak(voice="nova").status_code == 200
+    assert [job.live for job in designs(server)] == [True]
+
+
 def test_every_name_that_the_client_knows_is_a_stock_voice_of_its_own(server, tts):
     from omnivoice_rt.server.http.stock import STOCK
 

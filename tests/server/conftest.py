@@ -44,7 +44,10 @@ def recording():
 
 @pytest.fixture
 def serve(quick, engine, store, until):
-    """Starts a server on a thread of this process: on the fake engine, unless `load` gives another."""
+    """Starts a server on a thread of this process: on the fake engine, unless `load` gives another.
+
+    Its queue has a fixed bound, since the default one follows the machine's speed.
+    """
     from omnivoice_rt.server.client import Client
     from omnivoice_rt.server.keys import Keys
     from omnivoice_rt.server.lifecycle import Server
@@ -56,7 +59,9 @@ def serve(quick, engine, store, until):
         running, ended = SimpleNamespace(server=None), Future()
 
         async def run():
-            service = Service(Settings(**{"cloning": False, **settings}), store, Keys(keys))
+            service = Service(
+                Settings(**{"cloning": False, "max_queue": 4_000_000, **settings}), store, Keys(keys)
+            )
             loop, server = asyncio.get_running_loop(), Server(service, [GrpcDoor(service, 0)])
             running.service, running.ended = service, ended
             running.metric = lambda name, **labels: service.metrics.registry.get_sample_value(name, labels)

@@ -112,3 +112,22 @@ def test_an_async_writer_learns_why_it_was_refused(server):
                         await anext(conversation)
 
     asyncio.run(talk())
+
+
+def test_a_read_that_times_out_loses_nothing_and_a_closed_conversation_takes_no_text(server):
+    async def talk():
+        async with AsyncClient(server.address) as client, client.converse(voice="ann") as conversation:
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(anext(conversation), 0.01)
+            conversation.feed("Hello")
+            conversation.flush()
+            assert heard([await anext(conversation), await anext(conversation)]) == ["Hello", FLUSHED]
+        with pytest.raises(InvalidRequest, match="closed"):
+            conversation.feed("More.")
+
+    asyncio.run(talk())
+
+
+def test_a_dict_is_no_source_of_text(client):
+    with pytest.raises(InvalidRequest, match="not dict"):
+        list(client.stream({"text": "Hi."}))

@@ -10,6 +10,7 @@ from typing import Any
 
 import grpc
 
+from omnivoice_rt.runtime.errors import check_text_source
 from omnivoice_rt.server.client.common import Connection
 from omnivoice_rt.server.client.conversation import Conversation
 from omnivoice_rt.server.client.messages import Reply, as_our_errors, config_message
@@ -24,6 +25,7 @@ class AsyncClient(Connection, contextlib.AbstractAsyncContextManager["AsyncClien
         self, text: str | AsyncIterable[str], *, live: bool = True, **config: Any
     ) -> AsyncGenerator[Reply]:
         """Audio as it is ready, from a string or from pieces of text. Closing it cancels the call."""
+        check_text_source(text)
         with contextlib.ExitStack() as cleanup, as_our_errors():
             if isinstance(text, str):
                 call = self._start_stream(text, live, message := config_message(**config))
@@ -31,15 +33,15 @@ class AsyncClient(Connection, contextlib.AbstractAsyncContextManager["AsyncClien
                 async for response in call:
                     yield Reply.of(response, message)
             else:
-                conversation = self.converse(**config)
+                conversation = self.converse(live=live, **config)
                 cleanup.callback(conversation.close)
                 cleanup.callback(asyncio.create_task(conversation.feed_all_async(text)).cancel)
                 async for event in conversation:
                     if isinstance(event, Reply):
                         yield event
 
-    def converse(self, **config: Any) -> Conversation:
-        return Conversation(self._threaded_channel, config_message(**config), self._call_settings)
+    def converse(self, *, live: bool = True, **config: Any) -> Conversation:
+        return Conversation(self._threaded_channel, config_message(**config), self._call_settings, live=live)
 
     async def close(self) -> None:
         self._threaded_channel.close()

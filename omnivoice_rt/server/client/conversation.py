@@ -5,12 +5,13 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import queue
-from collections.abc import AsyncIterable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
 
+from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.server.client.messages import INTERRUPTED, Reply, as_our_errors, sendable
 from omnivoice_rt.server.proto import omnivoice_pb2 as pb
 from omnivoice_rt.server.proto.omnivoice_pb2_grpc import TextToSpeechStub
@@ -23,18 +24,24 @@ class Conversation:
     grpc.aio replaces the server's status with INTERNAL whenever a write crosses it.
     """
 
-    def __init__(self, channel: grpc.Channel, config: pb.SpeechConfig, settings: Mapping[str, Any]) -> None:
+    def __init__(
+        self, channel: grpc.Channel, config: pb.SpeechConfig, settings: Mapping[str, Any], *, live: bool
+    ) -> None:
         requests: queue.SimpleQueue[pb.ConverseRequest | None] = queue.SimpleQueue()
         self._config, self._send = config, requests.put
         self._interrupts_sent = self._interrupts_done = 0
         self._source_failure: Exception | None = None
         self._reader = ThreadPoolExecutor(1, "omnivoice-reader")
-        requests.put(pb.ConverseRequest(config=config))
+        self._reading: asyncio.Future[pb.ConverseResponse | None] | None = None
+        self._takes_text = True
+        requests.put(pb.ConverseRequest(config=config, bulk=not live))
         self._call = TextToSpeechStub(channel).Converse(iter(requests.get, None), **settings)
         self._call.add_done_callback(lambda _: requests.put(None))
 
     def feed(self, text: str) -> None:
         """Add text, cut anywhere."""
+        if not self._takes_text:
+            raise InvalidRequest("text", "the conversation is closed, or its text has ended")
         self._send(pb.ConverseRequest(text=sendable(text)))
 
     def flush(self) -> None:
@@ -48,10 +55,12 @@ class Conversation:
 
     def end(self) -> None:
         """No more text will come. The events end after the last audio."""
+        self._takes_text = False
         self._send(None)
 
     def close(self) -> None:
         """Stop now, and free the server's work."""
+        self._takes_text = False
         self._call.cancel()
 
     def feed_all(self, source: Iterable[str]) -> None:
@@ -75,18 +84,24 @@ class Conversation:
                 return event
         raise StopIteration
 
-    def __aiter__(self) -> Conversation:
-        return self
-
-    async def __anext__(self) -> Reply | str:
+    async def __aiter__(self) -> AsyncIterator[Reply | str]:
         try:
-            while (response := await asyncio.wrap_future(self._reader.submit(self._read))) is not None:
-                if event := self._event(response):
-                    return event
+            while (event := await anext(self, None)) is not None:
+                yield event
         except asyncio.CancelledError:
             self.close()
             raise
-        raise StopAsyncIteration
+
+    async def __anext__(self) -> Reply | str:
+        """If it is cancelled, as a timeout does, the next one gets what it was reading."""
+        while True:
+            self._reading = self._reading or asyncio.wrap_future(self._reader.submit(self._read))
+            await asyncio.wait([self._reading])
+            reading, self._reading = self._reading, None
+            if (response := reading.result()) is None:
+                raise StopAsyncIteration
+            if event := self._event(response):
+                return event
 
     def __enter__(self) -> Conversation:
         return self
@@ -125,6 +140,6 @@ class Conversation:
         try:
             yield
         except Exception as error:
-            self._source_failure = error
+            self._source_failure = error if self._takes_text else None
             self.close()
         self.end()

@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from omnivoice_rt.runtime.errors import check_text_source
 from omnivoice_rt.server.client.common import Connection
 from omnivoice_rt.server.client.conversation import Conversation
 from omnivoice_rt.server.client.messages import Reply, as_our_errors, config_message
@@ -21,8 +22,9 @@ class Client(Connection, contextlib.AbstractContextManager["Client"]):
 
     def stream(self, text: str | Iterable[str], *, live: bool = True, **config: Any) -> Generator[Reply]:
         """Audio as it is ready, from a string or from pieces of text. Closing it cancels the call."""
+        check_text_source(text)
         if not isinstance(text, str):
-            with self.converse(**config) as conversation:
+            with self.converse(live=live, **config) as conversation:
                 threading.Thread(target=conversation.feed_all, args=(text,), daemon=True).start()
                 yield from (event for event in conversation if isinstance(event, Reply))
             return
@@ -33,8 +35,8 @@ class Client(Connection, contextlib.AbstractContextManager["Client"]):
         finally:
             call.cancel()
 
-    def converse(self, **config: Any) -> Conversation:
-        return Conversation(self._channel, config_message(**config), self._call_settings)
+    def converse(self, *, live: bool = True, **config: Any) -> Conversation:
+        return Conversation(self._channel, config_message(**config), self._call_settings, live=live)
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -5,8 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import socket
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import uvicorn
 
@@ -17,9 +19,32 @@ from omnivoice_rt.server.settings import Settings
 
 # Longer than proxies keep an idle connection (Traefik: 90 s), or one would send on it just as it closed.
 KEEP_ALIVE = 120
+# Left to itself the system takes megabytes at a time, and a slow reader would seem to have stalled.
+UNSENT_BYTES = 1 << 17
 
 
 class _Uvicorn(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, idle_timeout: float) -> None:
+        super().__init__(config)
+        self._idle_timeout = idle_timeout
+        self._waiting_since: dict[object, float] = {}
+
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 5 == 0:
+            self._end_unfinished_headers()
+        return await super().on_tick(counter)
+
+    def _end_unfinished_headers(self) -> None:
+        """Uvicorn times a connection only from the end of a response to the next byte that arrives."""
+        now, earlier, self._waiting_since = time.monotonic(), self._waiting_since, {}
+        connection: Any
+        for connection in list(self.server_state.connections):
+            cycle = connection.cycle
+            if (cycle is None or cycle.response_complete) and connection.timeout_keep_alive_task is None:
+                since = self._waiting_since[cycle or connection] = earlier.get(cycle or connection, now)
+                if now - since > self._idle_timeout:
+                    connection.transport.close()
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The signals are `lifecycle.Server`'s."""
@@ -49,7 +74,7 @@ class HttpDoor:
     async def start(self) -> int:
         listener = _listen(self._settings, self._port)
         self._config.load()
-        self._server = _Uvicorn(self._config)
+        self._server = _Uvicorn(self._config, self._settings.idle_timeout)
         self._serving = asyncio.create_task(self._server.serve([listener]))
         return listener.getsockname()[1]
 
@@ -73,6 +98,8 @@ def _listen(settings: Settings, port: int) -> socket.socket:
     # asyncio sets this only on sockets that it made. Without it, audio waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if hasattr(socket, "TCP_NOTSENT_LOWAT"):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, UNSENT_BYTES)
     if hasattr(socket, "TCP_USER_TIMEOUT"):  # Closing waits for unsent audio, which a client may never read.
         milliseconds = min(int((settings.idle_timeout + KEEP_ALIVE) * 1000), 2**31 - 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)

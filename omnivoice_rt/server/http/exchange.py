@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import regex
 from fastapi import Request, Response
 from starlette.datastructures import Headers, UploadFile
 from starlette.exceptions import HTTPException
@@ -20,11 +21,16 @@ from omnivoice_rt.server.http.errors import error_body, error_response
 from omnivoice_rt.server.http.sites import Sites
 from omnivoice_rt.server.lifecycle import LAST_WORDS
 from omnivoice_rt.server.service import Service
-from omnivoice_rt.server.speaking import PIECE_BYTES
 from omnivoice_rt.server.status import CallFailed, Code
 
 EVENT_STREAM = "text/event-stream"
 MAX_FORM_FIELDS = 64
+# A client that takes this much within the idle timeout has not stalled.
+WRITE_BYTES = 1 << 16
+# Parsing JSON holds the interpreter, and all but its strings are slow to parse. This much outside them, and
+# as many strings, is more than any request needs.
+MAX_JSON_STRUCTURE = 1 << 17
+_JSON_STRING = regex.compile(rb'"(?:[^"\\]++|\\.)*+"?', regex.DOTALL)
 
 
 class Exchange:
@@ -39,6 +45,12 @@ class Exchange:
     async def json(self, max_bytes: int) -> dict[str, Any]:
         with self._reading(max_bytes) as request:
             body = await request.body()
+        if len(body) > MAX_JSON_STRUCTURE:
+            structure = await asyncio.to_thread(
+                _JSON_STRING.sub, b"s", body, MAX_JSON_STRUCTURE, concurrent=True
+            )
+            if len(structure) > MAX_JSON_STRUCTURE:
+                raise InvalidRequest("body", "has more values than any request needs")
         try:
             fields = json.loads(body)
         except (ValueError, RecursionError) as error:
@@ -62,8 +74,7 @@ class Exchange:
 
     async def reply(self, response: Response) -> None:
         await self.start(response.headers, response.status_code)
-        for at in range(0, len(response.body), PIECE_BYTES):
-            await self.write(bytes(response.body[at : at + PIECE_BYTES]))
+        await self.write(response.body)
         await self.end()
 
     async def start(self, headers: Mapping[str, str], status: int = 200) -> None:
@@ -71,10 +82,16 @@ class Exchange:
         await self._send({"type": "http.response.start", "status": status, "headers": raw})
         self._media_type = headers["content-type"]
 
-    async def write(self, data: bytes) -> None:
-        await self.call.from_client(
-            self._send({"type": "http.response.body", "body": data, "more_body": True})
-        )
+    async def write(self, data: bytes | memoryview) -> None:
+        for at in range(0, len(data), WRITE_BYTES):
+            if at:  # Sending to a quick reader never waits, and would hold the event loop to the end.
+                await asyncio.sleep(0)
+            message = {
+                "type": "http.response.body",
+                "body": bytes(data[at : at + WRITE_BYTES]),
+                "more_body": True,
+            }
+            await self.call.from_client(self._send(message))
 
     async def write_event(self, event: Mapping[str, Any]) -> None:
         await self.write(f"data: {json.dumps(event)}\n\n".encode())

@@ -51,7 +51,7 @@ class StockVoices:
             if voice is None:
                 instruct, seed = STOCK[name]
                 made = await self._service.voices.designed(
-                    Options(instruct=instruct, seed=seed, language="en")
+                    Options(instruct=instruct, seed=seed, language="en"), live=True
                 )
                 voice = await asyncio.to_thread(self._keep, key, made)
             self._kept.setdefault(name, voice)

@@ -65,7 +65,7 @@ class VoiceMethods:
                 problem = "give an audio_sample, or a prompt with attributes such as 'female, low pitch'"
                 raise InvalidRequest("prompt", problem)
             exchange.reply_headers |= headers
-            voice = await voices.designed(options, text)
+            voice = await voices.designed(options, text, live=False)
         await voices.add(name, voice, replace=replace)
         return json_response(self._described(name, voice))
 

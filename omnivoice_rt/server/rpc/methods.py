@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any, ClassVar
 
@@ -39,8 +40,14 @@ class Rpc:
     async def write(self, response: Message) -> None:
         try:
             await self._context.write(response.SerializeToString())
+            self.call.active_at = time.monotonic()
         except grpc.aio.BaseError:  # The client has gone, and gRPC has yet to cancel this task.
             raise asyncio.CancelledError from None
+
+    async def reply(self, response: Message) -> None:
+        """The one response. gRPC keeps it until the client reads it or leaves, even past the call's end."""
+        self.call.sending = sending = asyncio.create_task(self.write(response))
+        await self.call.from_client(asyncio.shield(sending), response.ByteSize())
 
 
 Method = Callable[[Rpc, Any], Awaitable[Message | None]]
@@ -82,10 +89,10 @@ def _served(service: Service, methods: Methods, descriptor: MethodDescriptor) ->
         try:
             with service.serving(call, metadata.get("authorization")):
                 rpc = Rpc(call, context, request_type)
-                if (request := await call.from_client(rpc.read())) is None:
+                if (request := await call.from_client(rpc.read(), service.settings.max_upload << 20)) is None:
                     raise InvalidRequest("request", "the call ended before its first message")
                 if (reply := await method(rpc, request)) is not None:
-                    await call.from_client(rpc.write(reply))
+                    await rpc.reply(reply)
         except CallFailed as failure:
             context.set_code(grpc.StatusCode[failure.code.name])
             context.set_details(str(failure))

@@ -30,11 +30,11 @@ class TextToSpeech(Methods):
         self._service = service
 
     async def Synthesize(self, rpc: Rpc, request: pb.SynthesizeRequest) -> pb.SynthesizeResponse:
-        order = await self._order(request.config)
+        order = await self._order(request.config, live=False)
         return _speech(*await self._service.speak_whole(rpc.call, request.text, order))
 
     async def SynthesizeStream(self, rpc: Rpc, request: pb.SynthesizeStreamRequest) -> None:
-        order = await self._order(request.config)
+        order = await self._order(request.config, live=not request.bulk)
         speaking = await self._service.speak(rpc.call, request.text, order, live=not request.bulk)
         async for piece in speaking.pieces():
             await rpc.write(_speech(speaking, piece.audio, piece.segments))
@@ -42,7 +42,8 @@ class TextToSpeech(Methods):
     async def Converse(self, rpc: Rpc, first: pb.ConverseRequest) -> None:
         if not first.HasField("config"):
             raise InvalidRequest("config", "must be the first message")
-        conversation = self._service.converse(rpc.call, await self._order(first.config))
+        order = await self._order(first.config, live=not first.bulk)
+        conversation = await self._service.converse(rpc.call, order, live=not first.bulk)
         speaking = conversation.speaking
 
         async def send(event: Piece | Signal) -> None:
@@ -57,9 +58,11 @@ class TextToSpeech(Methods):
         voices = self._service.voices
         await voices.check_new(request.name, replace=request.replace)
         if request.HasField("recording"):
-            voice = await self._cloned(request.recording)
+            voice = await self._cloned(request.recording, live=False)
         elif request.HasField("design"):
-            voice = await voices.designed(self._options(request.design.options), request.design.text or None)
+            voice = await voices.designed(
+                self._options(request.design.options), request.design.text or None, live=False
+            )
         else:
             raise InvalidRequest("source", "give a recording or a design")
         await voices.add(request.name, voice, replace=request.replace)
@@ -81,13 +84,13 @@ class TextToSpeech(Methods):
         defaults = options_message({name: spec.default for name, spec in OPTIONS.items()})
         return pb.ModelInfo(**self._service.facts(), languages=LANGUAGES, defaults=defaults)
 
-    async def _order(self, config: pb.SpeechConfig) -> Order:
+    async def _order(self, config: pb.SpeechConfig, *, live: bool) -> Order:
         if config.encoding not in FORMATS:
             raise InvalidRequest("encoding", f"{config.encoding} is not one that this server knows")
         options = self._options(config.options)
         voice: Voice | None
         if config.HasField("recording"):
-            voice = await self._cloned(config.recording)
+            voice = await self._cloned(config.recording, live=live)
         else:
             voice = await self._service.voices.choose(config.voice, options)
         return Order(voice, options, FORMATS[config.encoding], config.sample_rate or None)
@@ -96,10 +99,12 @@ class TextToSpeech(Methods):
         check_entry_count(len(message.pronunciations))  # Before they are copied.
         return self._service.options(options_in(message))
 
-    async def _cloned(self, recording: pb.Recording) -> Voice:
+    async def _cloned(self, recording: pb.Recording, *, live: bool) -> Voice:
         preprocess = recording.preprocess_prompt or not recording.HasField("preprocess_prompt")
         transcript = recording.transcript or None
-        return await self._service.voices.cloned(recording.audio, transcript, preprocess_prompt=preprocess)
+        return await self._service.voices.cloned(
+            recording.audio, transcript, preprocess_prompt=preprocess, live=live
+        )
 
     def _described(self, name: str, voice: Voice) -> pb.Voice:
         seconds = voice.frames / self._service.tts.checkpoint.codec.frame_rate

@@ -33,13 +33,13 @@ class RivaSpeechSynthesis(Methods):
         self._service = service
 
     async def Synthesize(self, rpc: Rpc, request: Request) -> riva.SynthesizeSpeechResponse:
-        text, order = fields.plain_text(request.text), await self._order(request)
+        text, order = fields.plain_text(request.text), await self._order(request, live=False)
         _, audio, segments = await self._service.speak_whole(rpc.call, text, order)
         return _response(request, audio, segments)
 
     async def SynthesizeOnline(self, rpc: Rpc, first: Request) -> None:
         """The first message sets the voice and the format. Of the others, only the text is read."""
-        conversation = self._service.converse(rpc.call, await self._order(first))
+        conversation = await self._service.converse(rpc.call, await self._order(first, live=True))
 
         async def send(event: Piece | Signal) -> None:
             if isinstance(event, Piece):
@@ -61,14 +61,16 @@ class RivaSpeechSynthesis(Methods):
         model = {"model_name": self._service.model_name, "parameters": parameters}
         return riva.RivaSynthesisConfigResponse(model_config=[model])
 
-    async def _order(self, request: Request) -> Order:
+    async def _order(self, request: Request, *, live: bool) -> Order:
         format, options = fields.format_of(request), self._service.options(fields.options_of(request))
-        return Order(await self._voice(request, options), options, format, fields.sample_rate_of(request))
+        return Order(
+            await self._voice(request, options, live), options, format, fields.sample_rate_of(request)
+        )
 
-    async def _voice(self, request: Request, options: Options) -> Voice:
+    async def _voice(self, request: Request, options: Options, live: bool) -> Voice:
         voices, prompt, name = self._service.voices, request.zero_shot_data, request.voice_name
         if upload := fields.upload_of(prompt):
-            return await voices.cloned(upload, prompt.transcript or None)
+            return await voices.cloned(upload, prompt.transcript or None, live=live)
         if name.startswith(fields.FAMILY) and not await voices.has(name):
             name = fields.stored_name(name)
         if voice := await voices.choose(name, options):
@@ -76,7 +78,7 @@ class RivaSpeechSynthesis(Methods):
         # Riva's clients make a call for each sentence, and all of them must get the same speaker.
         language = optional_language(options.language)
         language = language if language in SENTENCES else None
-        return await voices.designed(Options(language, options.instruct, seed=options.seed or 0))
+        return await voices.designed(Options(language, options.instruct, seed=options.seed or 0), live=True)
 
 
 def _response(request: Request, audio: bytes, segments: Iterable[Segment]) -> riva.SynthesizeSpeechResponse:
