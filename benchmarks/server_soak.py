@@ -1,12 +1,14 @@
 """Mixed good and bad requests, in calm spells and at ten times what the queue holds.
 
 Each must get exactly one outcome, the one that its kind allows and that the server logged. Nothing may be
-left open, and memory must stay flat. Exits with 1 otherwise.
+left open, and memory must stay flat. Exits with 1 otherwise. It also reports the longest that a health
+check waited, which shows whether anything held the event loop.
 """
 
 import argparse
 import asyncio
 import collections
+import contextlib
 import json
 import random
 import statistics
@@ -16,6 +18,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from riva.client.proto import riva_tts_pb2, riva_tts_pb2_grpc
 from server_process import VOICE, ServerProcess, add_voice
 
@@ -31,7 +34,11 @@ ROUNDS = 20
 MOST_GROWTH = 0.05
 # With no probing, a reader that stops holds the server up after 64 KiB.
 NARROW_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
+# Four minutes of audio for two words, and a thousand words that become hundreds of thousands.
+PAUSES = 'Hi.<break time="120s"/>' * 2
+BLOW_UP = {"language": "en", "pronunciations": {"a": "777777777777. " * 9}}
 BAD = [
+    {"text": PAUSES * 8},
     {"text": ""},
     {"text": "?!"},
     {"text": "a" * 1_000_001},
@@ -47,7 +54,8 @@ BAD = [
 class Requests:
     """Each method is one kind of request. It returns once the call has ended, and raises what that does."""
 
-    def __init__(self, channel, narrow, threaded):
+    def __init__(self, channel, narrow, threaded, http):
+        self._narrow_channel, self._http = narrow, http.rsplit(":", 1)
         self._stub, self._narrow = TextToSpeechStub(channel), TextToSpeechStub(narrow)
         self._riva = riva_tts_pb2_grpc.RivaSpeechSynthesisStub(channel)
         # grpc.aio loses a status that crosses a write, so a call with many writes goes by a thread.
@@ -92,10 +100,7 @@ class Requests:
         assert (await self._stub.ListVoices(pb.ListVoicesRequest(), **settings)).voices
 
     async def cancel(self, **settings):
-        call = self._stream(settings, sentences=20)
-        await asyncio.sleep(self._random.uniform(0, 0.02))
-        call.cancel()
-        return (await call.code()).name
+        return await self._leave(self._stream(settings, sentences=20), self._random.uniform(0, 0.02))
 
     async def deadline(self, **settings):
         request = pb.SynthesizeRequest(text=SENTENCE, config=self._config(num_step=8))
@@ -109,7 +114,45 @@ class Requests:
         config = {"voice": VOICE, "options": {"num_step": 1}}
         call = self._narrow.SynthesizeStream(pb.SynthesizeStreamRequest(text=text, config=config), **settings)
         await call.read()
-        await asyncio.sleep(2 * IDLE_TIMEOUT)
+        return await self._leave(call, 2 * IDLE_TIMEOUT)
+
+    async def unread(self, **settings):
+        request = pb.SynthesizeRequest(text=PAUSES, config=self._config())
+        ask = self._narrow_channel.unary_stream("/omnivoice.v1.TextToSpeech/Synthesize")
+        return await self._leave(ask(request.SerializeToString(), **settings), IDLE_TIMEOUT)
+
+    async def blow_up(self, **settings):
+        request = pb.SynthesizeRequest(text="a " * 1_000, config={"options": BLOW_UP})
+        await self._stub.Synthesize(request, **settings)
+
+    async def book(self, **settings):
+        config = self._config(preset="fast")
+        request = pb.SynthesizeStreamRequest(text=f"{SENTENCE} " * 5_000, config=config, bulk=True)
+        return await self._leave(self._stub.SynthesizeStream(request, **settings), IDLE_TIMEOUT)
+
+    async def trickle(self, metadata, **_):
+        """An upload that lasts longer than the idle timeout, and never stalls."""
+        body = json.dumps({"input": SENTENCE, "voice": VOICE, "num_step": PASSES, "stream": False}).encode()
+        headers = (
+            f"x-request-id: {metadata[0][1]}\r\ncontent-length: {len(body)}\r\nconnection: close\r\n\r\n"
+        )
+        reply = await self._post(headers.encode(), *(body[at : at + 5] for at in range(0, len(body), 5)))
+        return {b"200": "OK", b"408": "DEADLINE_EXCEEDED", b"429": "RESOURCE_EXHAUSTED"}.get(reply[9:12], "?")
+
+    async def headers(self, **_):
+        return "?" if await self._post(b"x-never-finished: ") else "DEADLINE_EXCEEDED"
+
+    async def _post(self, *parts):
+        reader, writer = await asyncio.open_connection(*self._http)
+        writer.write(b"POST /v1/audio/speech HTTP/1.1\r\nhost: localhost\r\n")
+        for part in parts:
+            writer.write(part)
+            await asyncio.sleep(IDLE_TIMEOUT / 10)
+        with contextlib.closing(writer):
+            return await asyncio.wait_for(reader.read(), 120)
+
+    async def _leave(self, call, seconds):
+        await asyncio.sleep(seconds)
         call.cancel()
         return (await call.code()).name
 
@@ -125,14 +168,22 @@ KINDS = {
     "deadline": (10, {"OK", "DEADLINE_EXCEEDED"}),
     "bad": (14, {"INVALID_ARGUMENT"}),
     "stall": (1, {"CANCELLED", "DEADLINE_EXCEEDED"}),
+    "unread": (1, {"CANCELLED"}),
+    "blow_up": (0.3, {"INVALID_ARGUMENT"}),
+    "book": (0.3, {"CANCELLED"}),
+    "trickle": (1, {"OK"}),
+    "headers": (1, {"DEADLINE_EXCEEDED"}),
 }
+# These take seconds, and go on beside the rest.
+SLOW = {"stall", "unread", "blow_up", "book", "trickle", "headers"}
 # The client ends these by itself, so the server may see them end otherwise, or never see them.
 LEFT = {"CANCELLED", "DEADLINE_EXCEEDED"}
 
 
 async def soak(server, count):
-    kinds = random.Random(1).choices(list(KINDS), [share for share, _ in KINDS.values()], k=count)
-    outcomes, memory, stalled = {}, [], []
+    drawn = random.Random(1).choices(list(KINDS), [share for share, _ in KINDS.values()], k=count)
+    kinds = [*KINDS, *drawn][:count]
+    outcomes, memory, stalled, waits = {}, [], [], []
 
     async def ask(number):
         settings = {"metadata": [("x-request-id", str(number))], "timeout": 120}
@@ -141,9 +192,16 @@ async def soak(server, count):
         except grpc.RpcError as error:
             outcomes[number] = error.code().name
 
+    async def check_health(stub):
+        while True:
+            asked = time.monotonic()
+            await stub.Check(health_pb2.HealthCheckRequest())
+            waits.append(time.monotonic() - asked)
+            await asyncio.sleep(0.05)
+
     async def work(numbers):
         for number in numbers:
-            if kinds[number] == "stall":
+            if kinds[number] in SLOW:
                 stalled.append(asyncio.create_task(ask(number)))
             else:
                 await ask(number)
@@ -154,7 +212,9 @@ async def soak(server, count):
         grpc.aio.insecure_channel(server.address) as channel,
         grpc.aio.insecure_channel(server.address, NARROW_WINDOW) as narrow,
     ):
-        requests = Requests(channel, narrow, grpc.insecure_channel(server.address))
+        http = server.wait_for(event="listening", door="http")["address"]
+        requests = Requests(channel, narrow, grpc.insecure_channel(server.address), http)
+        health = asyncio.create_task(check_health(health_pb2_grpc.HealthStub(channel)))
         rounds = max(2, min(ROUNDS, count // 150))
         for turn in range(rounds):
             numbers = iter(range(turn, count, rounds))
@@ -162,7 +222,8 @@ async def soak(server, count):
             memory.append(round(server.resident_mib()))
             print(f"round {turn + 1} of {rounds}: {memory[-1]} MiB", file=sys.stderr)
         await asyncio.gather(*stalled)
-    return kinds, outcomes, memory
+        health.cancel()
+    return kinds, outcomes, memory, max(waits)
 
 
 def faults_of(kinds, outcomes, events):
@@ -183,14 +244,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="random-small")
     parser.add_argument("--requests", type=int, default=10_000)
+    parser.add_argument("--max-wait", type=float, help="bound the queue in seconds of work, not in rows")
     args = parser.parse_args()
-    flags = ["--no-cloning", "--max-queue", MAX_QUEUE, "--idle-timeout", IDLE_TIMEOUT, "--precision", "fp32"]
+    flags = ["--max-wait", args.max_wait] if args.max_wait else ["--max-queue", MAX_QUEUE]
+    flags += ["--no-cloning", "--http-port", 0, "--idle-timeout", IDLE_TIMEOUT, "--precision", "fp32"]
     with tempfile.TemporaryDirectory() as voices:
         add_voice(voices)
         with ServerProcess(args.model, voices, *flags) as server:
-            kinds, outcomes, memory = asyncio.run(soak(server, args.requests))
+            kinds, outcomes, memory, wait = asyncio.run(soak(server, args.requests))
             time.sleep(0.5)
-            gauges = ("omnivoice_open_calls", "omnivoice_queue_rows")
+            gauges = ("omnivoice_open_calls", "omnivoice_queue_rows", "omnivoice_queue_fill")
             faults = [f"{name} is left at {value}" for name in gauges if (value := server.metric(name))]
             server.process.terminate()
             server.wait_for(event="stopping")
@@ -200,9 +263,8 @@ def main():
         early, late = statistics.median(memory[5:10]), statistics.median(memory[-5:])
         faults += [f"memory grew from {early} to {late} MiB"] if late > early * (1 + MOST_GROWTH) else []
     counts = collections.Counter(f"{kind}: {outcomes[number]}" for number, kind in enumerate(kinds))
-    print(
-        json.dumps({"outcomes": dict(sorted(counts.items())), "mib": memory, "faults": faults[:50]}, indent=1)
-    )
+    report = {"outcomes": dict(sorted(counts.items())), "mib": memory, "longest_health_check": round(wait, 3)}
+    print(json.dumps(report | {"faults": faults[:50]}, indent=1))
     return 1 if faults else 0
 
 
