@@ -11,13 +11,13 @@ import argparse
 import itertools
 import logging
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omnivoice_rt.cli import flags, inputs, speaker
+from omnivoice_rt.cli.printing import print_text
 from omnivoice_rt.evaluation.takes import Column, Setting, read_folder
 from omnivoice_rt.runtime.errors import InvalidRequest, OmniVoiceError, suggestion
 from omnivoice_rt.runtime.longform.rows import BadRow, Row
@@ -217,5 +217,4 @@ def _publish(report: Report, output: Path) -> None:
     if failures := presentation.failures(report):
         lines.append("\n  ".join(["\nFailures", *failures]))
     lines += [*presentation.worst_lines(report), f"\nListen at {output / PAGE_NAME}"]
-    # Texts come in every script, and a pipe's encoding may lack some.
-    print("\n".join(lines).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+    print_text("\n".join(lines))

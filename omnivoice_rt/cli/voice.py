@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from omnivoice_rt.cli import flags, speaker
+from omnivoice_rt.cli.printing import print_text
 from omnivoice_rt.runtime.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def show(store: VoiceStore, args: argparse.Namespace) -> None:
     width = max((len(name) for name, _ in voices), default=0)
     for name, voice in voices:
         described = f"({voice.instruct}) {voice.transcript}" if voice.instruct else voice.transcript
-        print(f"{name:{width}}  {clean_transcript(described)}")
+        print_text(f"{name:{width}}  {clean_transcript(described)}")
     if not voices:
         logger.info("There are no voices in %s.", store.folder)
 

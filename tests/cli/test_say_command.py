@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from omnivoice_rt.runtime.audio.recording import read_recording
 from omnivoice_rt.runtime.longform import book_cache
 from omnivoice_rt.runtime.longform.journal import open_journal
 
@@ -235,3 +236,34 @@ def test_an_output_keeps_its_mode_and_its_link(command):
     assert [command("say", "Hi.", "-o", name, "--num-step", 1) for name in ("a.wav", "loop.wav")] == [0, 1]
     assert Path("a.wav").is_symlink() and target.read_bytes().startswith(b"RIFF")
     assert (target.stat().st_mode & 0o777, list(target.parent.iterdir())) == (0o640, [target])
+
+
+@pytest.mark.parametrize("flags", [[], ["--duration", 9], ["--no-postprocess-output"]])
+def test_a_dry_run_prints_the_words_and_times_that_a_real_one_has(command, recording, capsys, samples, flags):
+    words = [
+        "say",
+        '<break time="1s"/>I have 2 cats.\n\nAll slept.',
+        "--language",
+        "en",
+        "--num-step",
+        1,
+        *flags,
+    ]
+    words += ["--audio", recording, "--transcript", "What I said in the clip"]
+    assert command(*words, "-o", "a.wav", "--subtitles", "a.vtt") == command(*words, "--dry-run") == 0
+    *lines, total = capsys.readouterr().out.splitlines()
+    assert [line.partition(" s  ")[2] for line in lines] == ["I have two cats.", "All slept."]
+    assert all(f"{line.split()[0]} -->" in Path("a.vtt").read_text() for line in lines)
+    assert total == f"00:00:{len(samples('a.wav')) / 24_000:06.3f} in all, in 2 segments"
+
+
+def test_standard_output_takes_the_audio_and_nothing_else(command, capsysbinary, tmp_path):
+    write_book(PARAGRAPHS[:2])
+    words = ("say", "-f", "book.txt", "--seed", 1, "--num-step", 1)
+    assert command(*words, "-o", "-") == 0
+    wav = capsysbinary.readouterr().out
+    assert command(*words, "-o", "-", "--format", "pcm") == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["book.txt"]
+    assert command(*words, "-o", "a.raw", "--format", "pcm") == 0
+    assert capsysbinary.readouterr().out == Path("a.raw").read_bytes()
+    np.testing.assert_array_equal(read_recording(wav)[0] * 32768, np.fromfile("a.raw", "<i2"))

@@ -113,9 +113,11 @@ def encode_audio(audio: Samples, source_rate: int, format: str, sample_rate: int
 
 
 @contextmanager
-def audio_file(path: Path, source_rate: int, sample_rate: int | None = None) -> Iterator[AudioEncoder]:
-    """An encoder for the format that the suffix names. The file appears when the block succeeds."""
-    format = format_of(path)
+def audio_file(
+    path: Path, source_rate: int, sample_rate: int | None = None, format: str | None = None
+) -> Iterator[AudioEncoder]:
+    """An encoder for `format`, or the one that the suffix names. The file appears when the block succeeds."""
+    format = format or format_of(path)
     with atomic_file(path) as file:
         encoder = AudioEncoder(format, source_rate, sample_rate, file)
         try:

@@ -41,3 +41,8 @@ def shorten_silences(
     ends = [end + half for _, end in sounds[:-1]] + [sounds[-1][1] + tail]
     pieces = [audio[start:end] for start, end in zip(starts, ends, strict=True)]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces), lead, tail
+
+
+def trim_recording(audio: Samples, rate: int) -> Samples:
+    """A recording with only as much silence as a voice should keep."""
+    return shorten_silences(audio, rate, before=0.1, between=0.4, after=0.2)[0]

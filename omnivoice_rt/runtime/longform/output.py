@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import nullcontext
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from omnivoice_rt.runtime.audio.encoding import audio_file
+from omnivoice_rt.runtime.audio.encoding import AudioEncoder, audio_file
 from omnivoice_rt.runtime.audio.silence import Samples
 from omnivoice_rt.runtime.longform.subtitles import Cue, subtitle_file
 
@@ -18,7 +19,9 @@ Piece = tuple[Samples, Iterable[Any]]
 
 @dataclass(frozen=True)
 class Output:
-    path: Path
+    path: Path | None
+    """None is standard output."""
+    format: str
     sample_rate: int | None = None
     subtitles: Path | None = None
 
@@ -27,11 +30,29 @@ class Output:
         samples = 0
         with (
             subtitle_file(self.subtitles) if self.subtitles else nullcontext(lambda _: None) as add_cue,
-            audio_file(self.path, source_rate, self.sample_rate) as encoder,
+            self._open(source_rate) as add_audio,
         ):
             for audio, cues in pieces:
-                encoder.encode(audio)
+                add_audio(audio)
                 samples += len(audio)
                 for cue in cues:
                     add_cue(Cue(cue.text, cue.start, cue.end))
         return samples / source_rate
+
+    def __str__(self) -> str:
+        return str(self.path or "standard output")
+
+    @contextmanager
+    def _open(self, source_rate: int) -> Iterator[Callable[[Samples], object]]:
+        if self.path:
+            with audio_file(self.path, source_rate, self.sample_rate, self.format) as encoder:
+                yield encoder.encode
+        else:
+            encoder = AudioEncoder(self.format, source_rate, self.sample_rate)
+            yield lambda audio: _send(encoder.encode(audio))
+            _send(encoder.finish())
+
+
+def _send(data: bytes) -> None:
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()

@@ -31,7 +31,7 @@ def subtitle_file(path: Path) -> Iterator[Callable[[Cue], None]]:
     vtt, numbers = is_vtt(path), itertools.count(1)
 
     def add(cue: Cue) -> None:
-        times = f"{_timestamp(cue.start, vtt)} --> {_timestamp(cue.end, vtt)}"
+        times = f"{timestamp(cue.start, vtt)} --> {timestamp(cue.end, vtt)}"
         # SRT has no escapes. Look-alikes keep the text from being read as a tag or as a cue's times.
         text = html.escape(cue.text, quote=False) if vtt else cue.text.translate(_SRT_BRACKETS)
         file.write(f"{next(numbers)}\n{times}\n{text}\n\n".encode())
@@ -44,6 +44,6 @@ def subtitle_file(path: Path) -> Iterator[Callable[[Cue], None]]:
 _SRT_BRACKETS = str.maketrans("<>", "＜＞")
 
 
-def _timestamp(seconds: float, vtt: bool) -> str:
+def timestamp(seconds: float, vtt: bool = True) -> str:
     whole, milliseconds = divmod(round(seconds * 1000), 1000)
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{'.' if vtt else ','}{milliseconds:03}"
