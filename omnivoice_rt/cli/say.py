@@ -87,7 +87,7 @@ def dry_run(args: argparse.Namespace, text: str | list[Cue], options: dict[str, 
 
     voice, recording = speaker.saved_voice(args), speaker.read_audio_flag(args)
     if recording and args.transcript:
-        voice = voice_with_pace(*recording, args.transcript, preprocess_prompt=args.preprocess_prompt)
+        voice = voice_with_pace(recording, args.transcript, preprocess_prompt=args.preprocess_prompt)
     elif recording:
         logger.warning("With no --transcript the voice's pace is unknown, so these times are at a usual one.")
     print_text("\n".join(preview(text, voice, options)))

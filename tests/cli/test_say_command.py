@@ -2,6 +2,8 @@ import contextlib
 import io
 import os
 import sqlite3
+import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -267,3 +269,12 @@ def test_standard_output_takes_the_audio_and_nothing_else(command, capsysbinary,
     assert command(*words, "-o", "a.raw", "--format", "pcm") == 0
     assert capsysbinary.readouterr().out == Path("a.raw").read_bytes()
     np.testing.assert_array_equal(read_recording(wav)[0] * 32768, np.fromfile("a.raw", "<i2"))
+
+
+def test_a_dry_run_needs_neither_the_model_nor_torch(pytestconfig):
+    script = """
+import sys
+from omnivoice_rt.cli.main import main
+sys.exit(main(["say", "Hi.", "--dry-run"]) or bool({"torch", "huggingface_hub"} & set(sys.modules)))
+"""
+    assert b"Hi." in subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from fractions import Fraction
 
 import numpy as np
@@ -76,7 +77,7 @@ class Leveller:
     def _glide(self, wanted: float, samples: int) -> Samples:
         start = wanted if self._decibels is None else self._decibels
         reach = np.arange(samples, dtype=np.float32) * np.float32(DECIBELS_A_SECOND / self._rate)
-        return np.float32(start) + np.clip(np.float32(wanted - start), -reach, reach)
+        return np.minimum(reach, abs(wanted - start)) * math.copysign(1, wanted - start) + start
 
 
 def _block_powers(audio: Samples, rate: int) -> NDArray[np.float64]:

@@ -67,7 +67,7 @@ class Batch:
         started: deque[tuple[Row, str]] = deque()
         with open_journal(self._folder / JOURNAL_NAME) as journal:
             remove_drafts(self._folder / row.file_name for row in rows if isinstance(row, Row))
-            # The journal is read here, since `say_many` may draw its requests on another thread.
+            # The journal is read here, since `say_many` draws its requests on another thread.
             for speech in self._speak(self._tasks(list(self._undone(rows, journal)), started)):
                 row, inputs = started.popleft()
                 try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import logging
 import math
 import re
@@ -19,8 +18,7 @@ from omnivoice_rt.runtime.longform.output import Piece
 from omnivoice_rt.runtime.longform.subtitles import Cue, timestamp
 from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.speech import Chunk
-from omnivoice_rt.runtime.text.cleaning import is_speakable
-from omnivoice_rt.runtime.text.plan import PlannedSegment
+from omnivoice_rt.runtime.text.plan import NothingToSay, PlannedSegment
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +48,10 @@ class Dub:
             raise InvalidRequest("text", "has nothing to say: no cue has words")
         if silent := len(cues) - len(spoken):
             logger.info("Cues left silent, as they have no words or only [sounds]: %d.", silent)
-        next_starts = [cue.start for cue, _ in spoken[1:]]
+        next_starts = [*(cue.start for cue, _ in spoken[1:]), 0.0]
         self._lines = [
             self._fitted(cue.start, max(cue.end, next_start), segments)
-            for (cue, segments), next_start in itertools.zip_longest(spoken, next_starts, fillvalue=0.0)
+            for (cue, segments), next_start in zip(spoken, next_starts, strict=True)
         ]
         self.segments = [segment for line in self._lines for segment in line.segments]
 
@@ -72,7 +70,8 @@ class Dub:
         for line in self._lines:
             start = round(line.start * rate)
             yield from _padded(ahead, start - written, rate)
-            written, ahead, parts, heard = start, ahead[start - written :], [], []
+            written, ahead, parts = start, ahead[start - written :], []
+            heard: list[Cue] = []
             for segment, speech in zip(line.segments, speeches, strict=False):
                 ((first, last),) = find_sounds(speech, rate, math.inf)
                 first = 0 if heard else first
@@ -101,10 +100,12 @@ class Dub:
 
 
 def _plan(cue: Cue, request: Request) -> list[PlannedSegment]:
-    if not is_speakable(cue.text) or _ONLY_SOUNDS.fullmatch(cue.text):
+    if _ONLY_SOUNDS.fullmatch(cue.text):
         return []
     try:
         return request.plan(cue.text, live=False)
+    except NothingToSay:
+        return []
     except InvalidRequest as error:
         raise InvalidRequest(error.field, f"in the cue at {timestamp(cue.start)}, {error.problem}") from None
 

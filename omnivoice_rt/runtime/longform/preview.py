@@ -34,9 +34,9 @@ def preview(text: str | Sequence[Cue], voice: Voice | None, options: Mapping[str
     yield f"{timestamp(seconds)} in all, in {len(cues)} segment{'s' * (len(cues) > 1)}"
 
 
-def voice_with_pace(clip: Samples, rate: int, transcript: str, *, preprocess_prompt: bool) -> Voice:
+def voice_with_pace(recording: tuple[Samples, int], transcript: str, *, preprocess_prompt: bool) -> Voice:
     """As long as the voice that this recording would give, and so as fast, but with no sound in its codes."""
-    transcript = clean_transcript(transcript)
+    (clip, rate), transcript = recording, clean_transcript(transcript)
     if preprocess_prompt:
         clip, transcript = trim_recording(clip, rate), with_final_stop(transcript)
     return Voice(np.zeros((1, max(1, int(len(clip) / rate * FRAME_RATE))), np.int32), transcript)
