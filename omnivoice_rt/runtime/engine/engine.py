@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 import queue
 import threading
 import time
+import traceback
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -48,7 +50,7 @@ class Engine:
         self._inbox: queue.SimpleQueue[ActiveJob | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._futures: dict[ActiveJob, Future[Rendered]] = {}
-        self._closed = False
+        self._closed, self._process = False, os.getpid()
 
         ready: Future[None] = Future()
         self._thread = threading.Thread(target=self._serve, args=(ready,), name="engine", daemon=True)
@@ -63,6 +65,10 @@ class Engine:
 
         Its callbacks run on the engine's thread, so they must do next to nothing.
         """
+        if os.getpid() != self._process:
+            raise EngineError(
+                "the engine's thread does not survive a fork; make a Synthesizer in each process"
+            )
         self._check(job)
         active = ActiveJob.start(job, self._backend.config)
         future: Future[Rendered] = Future()
@@ -111,17 +117,25 @@ class Engine:
         try:
             with self._backend.open(self._limits):
                 ready.set_result(None)
-                while self._read_inbox():
-                    self._step()
+                self._run()
         except BaseException as error:
-            self.failure = error
+            self.failure = _without_tensors(error)
             if not ready.done():
                 ready.set_exception(error)
         with self._lock:
             self._closed = True
-        self._queued.clear()
         for active in list(self._futures):
             self._finish(active, self._end_error())
+
+    def _run(self) -> None:
+        try:
+            while self._read_inbox():
+                self._step()
+        except BaseException as error:
+            _without_tensors(error)  # Now, so that the backend can give their memory back as it closes.
+            raise
+        finally:
+            self._queued.clear()
 
     def _end_error(self) -> EngineError:
         error = EngineError(
@@ -178,7 +192,7 @@ class Engine:
         stats.passes += 1
         stats.rows += packed.rows
         stats.flops += self._backend.config.flops(
-            packed.rows, sum(s.attended for s in jobs), packed.shape().targets
+            packed.rows, sum(active.attended for active in jobs), packed.shape().targets
         )
         with self._lock:
             for active in jobs:
@@ -235,3 +249,12 @@ class Engine:
             future.set_result(outcome)
         else:
             future.set_exception(outcome)
+
+
+def _without_tensors(error: BaseException) -> BaseException:
+    """A traceback holds its frames' variables, and through them the whole model."""
+    link: BaseException | None = error
+    while link:
+        traceback.clear_frames(link.__traceback__)
+        link = link.__context__
+    return error

@@ -10,22 +10,25 @@ from omnivoice_rt.runtime.engine.limits import Limits
 # A live job this close to its deadline goes first, and shares its passes only with others as urgent,
 # which keeps them short.
 DUE_SECONDS = 0.5
+# The share of the rows that work with no listener is sure of, however much is urgent.
+UNHEARD_SHARE = 0.1
 
 
 class Ranges:
-    """First-fit allocation of consecutive rows."""
+    """First-fit allocation of consecutive rows. The first quarter is kept for live jobs."""
 
     def __init__(self, size: int) -> None:
-        self._size = size
+        self._size, self._kept = size, size // 4
         self._taken: list[range] = []
 
-    def find(self, count: int) -> range | None:
-        start = 0
+    def find(self, count: int, live: bool, only_kept: bool = False) -> range | None:
+        start = 0 if live else min(self._kept, self._size - count)
         for taken in self._taken:
             if taken.start - start >= count:
                 break
-            start = taken.stop
-        return range(start, start + count) if start + count <= self._size else None
+            start = max(start, taken.stop)
+        end = self._kept if only_kept and self._taken else self._size
+        return range(start, start + count) if start + count <= end else None
 
     def take(self, rows: range) -> None:
         if rows:
@@ -43,6 +46,10 @@ class Scheduler:
         self._limits = limits
         self._grid, self._cache = Ranges(limits.grid_rows), Ranges(limits.cache_rows)
         self._queue: list[ActiveJob] = []
+        self._owed = 0.0
+        """Rows that urgent passes have earned for the jobs with no listener."""
+        self._awaited: dict[Ranges, bool] = {}
+        """The stores in which a job has found no room for this pass, and whether that job is live."""
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -58,34 +65,50 @@ class Scheduler:
 
     def next_pass(self, now: float) -> list[ActiveJob]:
         """The jobs to run, each with its rows allotted. Empty only if none is queued."""
+        urgent = [one for one in self._queue if one.job.live and one.job.deadline <= now + DUE_SECONDS]
+        unheard = [one for one in self._queue if not one.job.live]
+        self._awaited.clear()
+        if not (urgent and unheard):
+            self._owed = 0.0
+        # They take no more than they are owed, which is seldom more than one job's rows: a short pass.
+        elif self._owed >= unheard[0].rows and (jobs := self._fill(unheard, self._owed)):
+            self._owed -= sum(active.rows for active in jobs)
+            return jobs
+        if not (jobs := self._fill(urgent, self._limits.batch_rows)):
+            return self._fill(self._queue, self._limits.batch_rows)
+        if unheard:
+            earned = sum(active.rows for active in jobs) * UNHEARD_SHARE / (1 - UNHEARD_SHARE)
+            self._owed = min(self._owed, unheard[0].rows) + earned
+        return jobs
 
-        def can_wait(active: ActiveJob) -> bool:
-            return not active.job.live or active.job.deadline > now + DUE_SECONDS
-
-        batch: list[ActiveJob] = []
-        rows, admitting = 0, True
-        for active in sorted(self._queue, key=can_wait):
-            if batch and (
-                rows + active.rows > self._limits.batch_rows
-                or len(batch) == self._limits.batch_jobs
-                or can_wait(active) != can_wait(batch[0])
-            ):
+    def _fill(self, candidates: list[ActiveJob], most_rows: float) -> list[ActiveJob]:
+        jobs: list[ActiveJob] = []
+        rows, most_rows = 0, min(most_rows, self._limits.batch_rows)
+        for active in candidates:
+            if jobs and (rows + active.rows > most_rows or len(jobs) == self._limits.batch_jobs):
                 break
-            if not active.grid_rows:
-                # Once one has found no room, none behind it may take the room that it is waiting for.
-                admitting = admitting and self._admit(active)
-                if not admitting:
-                    continue
-            batch.append(active)
-            rows += active.rows
-        return batch
+            if active.grid_rows or self._admit(active):
+                jobs.append(active)
+                rows += active.rows
+        return jobs
 
     def _admit(self, active: ActiveJob) -> bool:
-        grid_rows = self._grid.find(len(active.first_grid))
-        cache_rows = self._cache.find(active.job.cached_rows)
-        if grid_rows is None or cache_rows is None:
+        live = active.job.live
+        if (grid_rows := self._find(self._grid, len(active.first_grid), live)) is None:
+            return False
+        if (cache_rows := self._find(self._cache, active.job.cached_rows, live)) is None:
             return False
         self._grid.take(grid_rows)
         self._cache.take(cache_rows)
         active.grid_rows, active.cache_rows = grid_rows, cache_rows
         return True
+
+    def _find(self, store: Ranges, count: int, live: bool) -> range | None:
+        """No job takes room that one ahead of it is waiting for. Live ones keep their own quarter."""
+        if not count:
+            return range(0)
+        if (awaited := store in self._awaited) and (self._awaited[store] or not live):
+            return None
+        if (rows := store.find(count, live, only_kept=awaited)) is None:
+            self._awaited[store] = live
+        return rows
