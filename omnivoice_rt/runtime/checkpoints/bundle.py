@@ -37,6 +37,7 @@ class Bundle(Checkpoint):
         self._check([name for name in manifest.sha256 if name not in self._encoder_files])
         tables = TensorFiles(folder / TABLES).require(table_shapes(self.backbone, self.codec))
         self.weights = self.codec_weights = tables
+        _ = self.codec_id  # Every request with a voice needs it, and the file may be gone by then.
 
     def higgs(self) -> Any:
         if not self._encoder_files:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import Tensor
 
@@ -24,6 +26,7 @@ from omnivoice_rt.runtime.errors import CheckpointError
 MANIFEST = "omnivoice-rt.json"
 """The file that makes a folder a bundle."""
 TOKENIZER = "tokenizer.json"
+TEXT_TABLE = "llm.embed_tokens.weight"
 
 
 class Checkpoint(ABC):
@@ -47,6 +50,16 @@ class Checkpoint(ABC):
         except Exception as error:  # The library raises nothing narrower.
             raise CheckpointError(f"{self.folder / TOKENIZER}: {error}") from error
         return tokenizer
+
+    def text_rows(self) -> Callable[[Sequence[int]], NDArray[np.float32]]:
+        """Embeds tokens. Their table is a quarter of the checkpoint, so it stays in its file if it can."""
+        weights = self.weights
+        if isinstance(weights, MergedWeights) and not weights.adapts(TEXT_TABLE):
+            weights = weights.base
+        if isinstance(weights, TensorFiles):
+            return weights.rows(TEXT_TABLE)
+        table = weights[TEXT_TABLE]
+        return lambda tokens: table[list(tokens)].float().numpy()
 
     @abstractmethod
     def higgs(self) -> Any:
@@ -89,16 +102,21 @@ class FolderCheckpoint(Checkpoint):
             codec_shapes
         )
 
-        self._files = [folder / "config.json", *base.paths, *codec.paths]
+        self._files, self._stored = [folder / "config.json", *base.paths, *codec.paths], [base, codec]
         if lora is not None:
             self.weights = merged = MergedWeights(base, shapes, lora)
             self._files += [lora / "adapter_config.json", *merged.adapter.paths]
+            self._stored.append(merged.adapter)
+        _ = self.codec_id  # Every request with a voice needs it, and the file may be gone by then.
 
     def higgs(self) -> Any:
+        self._stored[1].require_unchanged()
         return read_higgs(self.codec_folder)
 
     @cached_property
     def fingerprint(self) -> str:
+        for stored in self._stored:
+            stored.require_unchanged()
         # Hashing gigabytes would cost seconds. 4 KiB of every MiB reaches every matrix of the model.
         digest = hashlib.sha256()
         for path in self._files:
@@ -125,4 +143,6 @@ def read_higgs(folder: Path) -> Any:
         raise CheckpointError(
             f"{folder / 'model.safetensors'}: {absent[0]} is missing or has the wrong shape"
         )
+    for tensor in (*model.parameters(), *model.buffers()):
+        tensor.data = tensor.data.clone()  # It may be a view of the mapped file, which can be overwritten.
     return model.eval()

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
@@ -15,7 +19,7 @@ from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 from omnivoice_rt.runtime.errors import CheckpointError
 
 T = TypeVar("T")
-_FLOATS = ("F64", "F32", "F16", "BF16")
+_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 def read_json(path: Path, parse: Callable[[Any], T]) -> T:
@@ -44,6 +48,7 @@ class TensorFiles(Mapping[str, Tensor]):
         else:
             self.source, self.paths = path, [path]
         self._entries: dict[str, tuple[Path, tuple[int, ...], str]] = {}
+        self._stamps = {shard: _stamp(shard) for shard in self.paths}
         for shard in self.paths:
             with _open(shard) as file:
                 for name in file.keys():  # noqa: SIM118
@@ -62,8 +67,17 @@ class TensorFiles(Mapping[str, Tensor]):
         return self
 
     def __getitem__(self, name: str) -> Tensor:
+        self.require_unchanged()
         with _open(self._entries[name][0]) as file:
             return file.get_tensor(name)
+
+    def rows(self, name: str) -> StoredRows:
+        self.require_unchanged()
+        return StoredRows(self._entries[name][0], name)
+
+    def require_unchanged(self) -> None:
+        for path, stamp in self._stamps.items():
+            _require_stamp(path, stamp, path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -73,6 +87,44 @@ class TensorFiles(Mapping[str, Tensor]):
 
     def __len__(self) -> int:
         return len(self._entries)
+
+
+class StoredRows:
+    """A matrix that stays in its file. A mapping of it would change with the file, or die of SIGBUS.
+
+    The file is held open, so renaming another over it or deleting it changes nothing.
+    """
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self._file = path, path.open("rb", buffering=0)
+        weakref.finalize(self, self._file.close)
+        self._stamp = _stamp(self._file.fileno())
+        length = int.from_bytes(self._file.read(8), "little")
+        entry = json.loads(self._file.read(length))[name]
+        self._start, self._width = 8 + length + entry["data_offsets"][0], entry["shape"][1]
+        self._type = np.dtype(_FLOATS[entry["dtype"]])
+
+    def __call__(self, indices: Sequence[int]) -> NDArray[np.float32]:
+        rows = np.zeros((len(indices), self._width), self._type)
+        for index, row in zip(indices, rows, strict=True):
+            self._file.seek(self._start + index * row.nbytes)
+            self._file.readinto(row.data)
+        _require_stamp(self._file.fileno(), self._stamp, self._path)
+        # bf16 is the upper half of a float32.
+        return (rows.astype("<u4") << 16).view("<f4") if self._type.kind == "u" else rows.astype(np.float32)
+
+
+def _stamp(file: Path | int) -> tuple[int, int] | None:
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+def _require_stamp(file: Path | int, stamp: tuple[int, int] | None, path: Path) -> None:
+    if _stamp(file) != stamp:
+        raise CheckpointError(f"{path} has changed since the model was opened; load the model again")
 
 
 def _open(path: Path) -> Any:

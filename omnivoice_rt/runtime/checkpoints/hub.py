@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import re
 from pathlib import Path
 
@@ -17,6 +18,7 @@ _DEFAULT_FILES = (
     "audio_tokenizer/model.safetensors",
     "model.safetensors",
 )
+_STORAGE_ERRORS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC)
 _HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>[\w./-]+))?")
 
 
@@ -39,6 +41,12 @@ def locate(model: str | Path) -> Path:
         wanted = ["*.json", "*.safetensors"]
         return Path(hub.snapshot_download(hub_id["repo"], revision=hub_id["revision"], allow_patterns=wanted))
     except Exception as error:  # The hub's client raises its HTTP library's errors as well as its own.
+        if isinstance(error, OSError) and error.errno in _STORAGE_ERRORS:
+            raise CheckpointError(
+                f"{model} cannot be stored in {hub.constants.HF_HUB_CACHE} ({error.strerror}). Let this "
+                "user write there, or set HF_HOME to another folder. Kubernetes usually ignores fsGroup "
+                "on a shared volume"
+            ) from error
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise CheckpointError(
             f"{model} is not a folder and could not be downloaded ({cause}). Check the name, the "

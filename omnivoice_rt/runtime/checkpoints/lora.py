@@ -24,7 +24,7 @@ class MergedWeights(Mapping[str, Tensor]):
     """W + scale * B @ A, where the adapter has a pair; its own W, where it saved a module whole."""
 
     def __init__(self, base: Mapping[str, Tensor], shapes: Shapes, folder: Path) -> None:
-        self._base = base
+        self.base = base
         self._settings = read_json(folder / "adapter_config.json", _supported)
         self.adapter = TensorFiles(folder / "adapter_model.safetensors")
         self._parts: dict[str, dict[str, str]] = {}
@@ -39,6 +39,9 @@ class MergedWeights(Mapping[str, Tensor]):
             self._parts.setdefault(name, {})[part if part.startswith("lora_") else "whole"] = key
         for name, parts in self._parts.items():
             self.adapter.require(self._expected(name, parts, shapes[name]))
+
+    def adapts(self, name: str) -> bool:
+        return name in self._parts
 
     def _setting(self, name: str, patterns: str, default: str) -> Any:
         module = name.removesuffix(".weight")
@@ -59,9 +62,9 @@ class MergedWeights(Mapping[str, Tensor]):
 
     def __getitem__(self, name: str) -> Tensor:
         parts = {part: self.adapter[key].float() for part, key in self._parts.get(name, {}).items()}
-        weight = parts.pop("whole") if "whole" in parts else self._base[name]
+        weight = parts.pop("whole") if "whole" in parts else self.base[name]
         if not parts:
-            return weight
+            return weight.clone() if self.adapts(name) else weight
         rank = self._setting(name, "rank_pattern", "r")
         scale = self._setting(name, "alpha_pattern", "lora_alpha")
         scale /= math.sqrt(rank) if self._settings.get("use_rslora") else rank
@@ -73,10 +76,10 @@ class MergedWeights(Mapping[str, Tensor]):
         return merged.T.contiguous() if embedding else merged
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._base)
+        return iter(self.base)
 
     def __len__(self) -> int:
-        return len(self._base)
+        return len(self.base)
 
 
 def _supported(settings: dict[str, Any]) -> dict[str, Any]:

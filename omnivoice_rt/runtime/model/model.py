@@ -16,8 +16,7 @@ class Model:
         self.config = checkpoint.backbone
         self.networks = networks or TorchNetworks(checkpoint, format)
         self.head = Head(self.config, checkpoint.weights, format)
-        # A quarter of the checkpoint, read once a segment: it stays on the host, mapped from its file.
-        self.text_table = checkpoint.weights["llm.embed_tokens.weight"]
+        self.text_rows = checkpoint.text_rows()
         audio_table = format.float32(checkpoint.weights["audio_embeddings.weight"])
         self.audio_table = audio_table.unflatten(0, (self.config.codebooks, -1))
         self.latent_table = format.float32(latent_table(checkpoint.codec_weights, self.config.codebooks))

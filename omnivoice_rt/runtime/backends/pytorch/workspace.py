@@ -31,7 +31,7 @@ class Workspace:
         if active.cache_rows:
             self.cache.allocate()
         upload(torch.from_numpy(active.first_grid), self.grid[active.grid_rows.start :])
-        text = self.model.text_table.index_select(0, torch.tensor(active.job.text_ids)).float()
+        text = torch.from_numpy(self.model.text_rows(active.job.text_ids))
         upload(text, self.vectors[active.grid_rows.start :])
 
     def tables(self, packed: PackedPass, buckets: Sequence[int] = ()) -> PassTables:
