@@ -29,7 +29,8 @@ from omnivoice_rt.kernels.residual_norm import add_product, open_residual
 from omnivoice_rt.kernels.select_cells import select_cells
 from omnivoice_rt.kernels.swiglu import swiglu
 from omnivoice_rt.kernels.tables import Targets
-from omnivoice_rt.runtime.backends.pytorch.backend import usable_tiles
+from omnivoice_rt.runtime.backends.choosing import choose_backend
+from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.model.formats import CpuFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
@@ -103,7 +104,10 @@ def main():
     parser.add_argument("--rows", type=int, nargs="+")
     arguments = parser.parse_args()
     placement = Placement.choose()
-    on_gpu, tiles = placement.device.type == "cuda", usable_tiles(placement)
+    on_gpu, tiles = (
+        placement.device.type == "cuda",
+        choose_backend(RandomCheckpoint("full"), "auto", "auto", "auto").tiles,
+    )
     format = (TritonFormat if tiles else WeightFormat if on_gpu else CpuFormat)(placement)
     backbone, results = full_size_backbone(format, 24 if on_gpu else 1), []
 

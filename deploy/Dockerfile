@@ -14,7 +14,9 @@ RUN --mount=target=/source \
 
 RUN useradd --uid 10001 --home-dir /tmp omnivoice && install -d -o omnivoice /voices /models
 USER 10001
+# GKE mounts the driver in /usr/local/nvidia, and leaves it to the image to look there.
 ENV PATH=/opt/venv/bin:$PATH \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     HF_HOME=/models \
     OMNIVOICE_VOICES=/voices \
     OMNIVOICE_HOST=0.0.0.0 \

@@ -6,14 +6,27 @@ from pathlib import Path
 import pytest
 import torch
 
+import omnivoice_rt  # noqa: F401  (It turns telemetry off before any test imports ONNX Runtime.)
+
 # Triton reads this as it is imported. With no GPU, kernels that a test asks for run in its interpreter.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 
+from omnivoice_rt.runtime.checkpoints.hub import locate
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import write_random_checkpoint
 from tests.fake_engine import FakeEngine
+
+# A folder or a hub id. With it, only the tests that compare with the reference run, and on that model.
+PARITY_MODEL = os.environ.get("OMNIVOICE_PARITY_MODEL")
+
+
+def pytest_collection_modifyitems(items):
+    if PARITY_MODEL:
+        items[:] = [item for item in items if "reference" in item.fixturenames]
+        for item in items:
+            item.add_marker(pytest.mark.timeout(0))
 
 
 def pytest_runtest_setup(item):
@@ -50,15 +63,20 @@ def omnivoice():
 
 
 @pytest.fixture(scope="session")
-def reference(omnivoice, small_checkpoint):
-    return omnivoice.OmniVoice.from_pretrained(str(small_checkpoint), dtype=torch.float32).eval()
+def parity_checkpoint(request):
+    return locate(PARITY_MODEL) if PARITY_MODEL else request.getfixturevalue("small_checkpoint")
 
 
 @pytest.fixture(scope="session")
-def tts(small_checkpoint):
+def reference(omnivoice, parity_checkpoint):
+    return omnivoice.OmniVoice.from_pretrained(str(parity_checkpoint), dtype=torch.float32).eval()
+
+
+@pytest.fixture(scope="session")
+def tts(parity_checkpoint):
     from omnivoice_rt import Synthesizer
 
-    with Synthesizer(small_checkpoint, device="cpu", precision="fp32") as synthesizer:
+    with Synthesizer(parity_checkpoint, device="cpu", precision="fp32") as synthesizer:
         yield synthesizer
 
 

@@ -3,6 +3,7 @@ kind: Kustomization
 namespace: omnivoice
 resources:
   - storage.yaml
+  - ownership.yaml
   - replicas.yaml
   - routing.yaml
   - scaling.yaml

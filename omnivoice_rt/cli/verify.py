@@ -1,4 +1,4 @@
-"""Compare a deployment with float32 PyTorch on the same grids.
+"""Compare a deployment with float32 PyTorch on the same grids, and then speak a sentence with it.
 
 The exit status is 1 if it is further off than its precision explains.
 """
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from omnivoice_rt.runtime.backends.check import Agreement, Case
     from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
+_SENTENCE = "It costs $12."
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     help = (
@@ -26,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from omnivoice_rt.runtime.backends.check import LIMITS, compare
-    from omnivoice_rt.runtime.backends.choosing import choose_backend, limits_for
+    from omnivoice_rt.runtime.backends.choosing import choose_backend, describe, limits_for
     from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 
     checkpoint = open_checkpoint(args.model, None if args.against else args.lora)
@@ -36,15 +38,24 @@ def run(args: argparse.Namespace) -> int:
     with backend.open(limits, checked=False):
         comparison = compare(backend, cases)
 
-    print(f"{checkpoint.name}: {backend.name} on {backend.device} in {backend.precision}\n")
+    print(f"{checkpoint.name}: {describe(backend)}\n")
     print(f"{'frames':>7}  {'pass':6}  {'log-prob error':>14}  {'argmax':>7}  {'decoder SNR':>11}")
     for case, row in zip(cases, comparison.rows, strict=True):
         _print_row(str(case.probe.job.frames), case.stage, row)
     _print_row("overall", "", comparison.overall)
     _print_row("limit", "", limit := LIMITS[backend.precision])
-    failures = comparison.failures(limit)
+    failures = comparison.failures(limit) or _speak(args)
     print(f"\nFAILED: {'; '.join(failures)}" if failures else "\nPassed.")
     return 1 if failures else 0
+
+
+def _speak(args: argparse.Namespace) -> list[str]:
+    """As `say` would, which takes libraries that the grids do not. A fault in one is raised."""
+    settings = argparse.Namespace(**vars(args) | {"lora": None if args.against else args.lora})
+    with flags.open_synthesizer(settings) as tts:
+        speech = tts.say(_SENTENCE, language="en", seed=0, num_step=8)
+    print(f"\nSpoke {speech.segments[0].text!r}: {speech.duration:.1f} s, {len(speech.encode()):,} bytes.")
+    return [] if speech.audio.any() else ["the sentence came out silent"]
 
 
 def _expected(checkpoint: Checkpoint, reference: Checkpoint) -> list[Case]:

@@ -49,6 +49,7 @@ def export_bundle(
     with _draft_of(Path(folder).expanduser().resolve()) as draft:
         if isinstance(checkpoint := open_checkpoint(model, lora), Bundle):
             raise InvalidRequest("model", f"{model} is a bundle already; export from its checkpoint")
+        logger.info("Exporting in %s, from PyTorch on the CPU.", precision)
         _write_tables(checkpoint, draft, with_encoder)
         logger.info("Running the probes in float32.")
         save_cases(exact_cases(checkpoint), draft / layout.PROBES)

@@ -79,6 +79,7 @@ def attention_kernel(
     for first in range(0, cached + keys, BN):
         index = first + tl.arange(0, BN)
         place = tl.where(index < cached, cache + index * (2 * KV_WIDTH), own + (index - cached) * STRIDE)
+        place = tl.multiple_of(place, 16)  # `where` loses this, and loads would be two bytes at a time.
         real = index < cached + keys
         key = tl.load(place[:, None] + dim, real[:, None], other=0.0)
         value = tl.load(place[:, None] + KV_WIDTH + dim, real[:, None], other=0.0)

@@ -7,7 +7,16 @@ import math
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, block, jit, launch, tile_for, tl
+from omnivoice_rt.kernels.launch import (
+    admit_next_kernel,
+    await_inputs,
+    block,
+    jit,
+    launch,
+    runs_on_cpu,
+    tile_for,
+    tl,
+)
 from omnivoice_rt.kernels.noise import gumbel, gumbel_twin
 from omnivoice_rt.kernels.tables import Targets
 
@@ -79,7 +88,7 @@ def guided_scores(logits: Tensor, bias: Tensor, targets: Targets, codes: Tensor,
     candidates = logits[..., :mask_id]
     best, chosen = candidates.max(-1)
     confidence = best - logits.logsumexp(-1)
-    if targets.class_temperature.any():
+    if not runs_on_cpu(logits) or targets.class_temperature.any():  # A graph cannot look at its data.
         frame, temperature, key_low, key_high = (
             column[:, None, None]
             for column in (targets.frame, targets.class_temperature, targets.key_low, targets.key_high)

@@ -86,6 +86,7 @@ def launch(kernel: Any, grid: tuple[int, ...], tile: Tile, *args: Any, **constan
             return
         seen.add(variant)
     options = {"num_warps": tile.warps, "num_stages": tile.stages, "launch_pdl": bool(tile.overlap)}
+    options["enable_fp_fusion"] = True  # Triton 3.10 no longer fuses a multiply and an add by default.
     kernel.run(*args, grid=grid, warmup=seen is not None, OVERLAP=tile.overlap, **constants, **options)
 
 

@@ -70,6 +70,17 @@ def test_the_manifests_agree_with_the_server_and_with_each_other(manifests, monk
         assert services[backend["name"]]["selector"] == template["metadata"]["labels"]
 
 
+def test_the_volumes_are_given_to_the_servers_user(manifests):
+    server = specs(manifests, "Deployment")["omnivoice"]["template"]["spec"]
+    job = specs(manifests, "Job")["omnivoice-ownership"]["template"]["spec"]
+    (container,), user = job["containers"], server["securityContext"]["runAsUser"]
+    assert job["volumes"] == [one for one in server["volumes"] if "persistentVolumeClaim" in one]
+    assert container["command"][1:] == [
+        f"{user}:{user}",
+        *(one["mountPath"] for one in container["volumeMounts"]),
+    ]
+
+
 def test_the_autoscaler_s_metric_is_one_that_the_server_exports(manifests, tmp_path):
     pytest.importorskip("prometheus_client")
     from omnivoice_rt import VoiceStore

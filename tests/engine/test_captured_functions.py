@@ -5,13 +5,14 @@ import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from omnivoice_rt.kernels.attention import attention_kernel
 from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.kernels.tiles import SAFE_HALF, Tile
+from omnivoice_rt.runtime.backends.choosing import describe
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass, PassShape
-from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model import backbone
 from omnivoice_rt.runtime.model.placement import Placement
 from tests.jobs import backend_for, make_job, play
@@ -90,5 +91,19 @@ def test_the_load_time_check_passes_fp16_outliers_and_catches_a_wrong_kernel(mon
     monkeypatch.setattr(
         backbone, "swiglu", lambda x, *rest: swiglu(x, *rest) * (0 if x.operand.numel() else 1)
     )
-    with pytest.raises(EngineError, match="disagrees with plain PyTorch: the backbone's"):
-        interpreted(checkpoint, "fp16", checked=True).__enter__()
+    with interpreted(checkpoint, "fp16", checked=True) as backend:
+        assert backend.kernels == "pytorch" and "disagrees with plain PyTorch" in backend.hindrances[0]
+        assert play(backend, {0: [make_job(2, num_step=1)]}, LIMITS)[0].audio.any()
+
+
+def test_kernels_that_cannot_be_built_are_done_without(monkeypatch):
+    def no_compiler(*_, **__):
+        raise RuntimeError("Failed to find C compiler.")
+
+    monkeypatch.setattr(attention_kernel, "run", no_compiler)
+    checkpoint, arrivals = RandomCheckpoint("small"), {0: [make_job(2, num_step=2)]}
+    with backend_for(checkpoint).open(LIMITS) as backend:
+        (expected,) = play(backend, arrivals, LIMITS)
+    with interpreted(checkpoint, checked=True) as backend:
+        assert "could not build the kernels (Failed to find C compiler.)" in describe(backend)
+        assert (play(backend, arrivals, LIMITS)[0].codes == expected.codes).all()

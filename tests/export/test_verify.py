@@ -10,6 +10,7 @@ from omnivoice_rt.runtime.backends import check
 from omnivoice_rt.runtime.backends.pytorch import exact
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.hashing import file_hash
+from tests.jobs import CONFIG
 
 onnx = pytest.importorskip("onnx")
 
@@ -138,3 +139,16 @@ def test_against_a_checkpoint(exports, bundle, verify, monkeypatch):
     assert "other sizes" in verify(bundle, "--against", "random-small")[1]
     status, table = verify(exports.outliers, "--precision", "int8")
     assert status == 0 and "torch on cpu in int8" in table
+
+
+def test_a_sentence_is_spoken_from_text(bundle, verify, monkeypatch):
+    assert "Spoke 'It costs twelve dollars.'" in verify(bundle)[1]
+    monkeypatch.setattr("omnivoice_rt.runtime.text.prompt.added_tokens", lambda _: {})
+    status, table = verify(bundle)
+    assert status == 1 and "Passed" not in table
+
+
+def test_int8_is_judged_by_its_error_alone():
+    case = check.Case("late", check.Probe.random(CONFIG, 12, 0.9), None, None)
+    half_agree = check.Comparison([case], [check.Agreement(0.1, 0.46, 80)])
+    assert not half_agree.failures(check.LIMITS["int8"]) and half_agree.failures(check.LIMITS["bf16"])

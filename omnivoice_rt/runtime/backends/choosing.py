@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import logging
 
-import torch
-
-from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend, usable_tiles
+from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.backends.tensorrt.engines import check_precision
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
@@ -14,6 +12,7 @@ from omnivoice_rt.runtime.engine.backend import Backend
 from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.engine.limits import Limits, rows_within
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.model.devices import cuda_problem, has_nvidia_gpu
 from omnivoice_rt.runtime.model.placement import Placement
 
 logger = logging.getLogger(__name__)
@@ -31,10 +30,19 @@ def start_engine(
     """`max_memory` is in GiB."""
     chosen = choose_backend(checkpoint, device, backend, precision)
     try:
-        return Engine(chosen, limits_for(chosen, max_memory))
+        engine = Engine(chosen, limits_for(chosen, max_memory))
     except chosen.out_of_memory as error:
         problem = f"the model does not fit in the free memory of {chosen.device}; set max_memory"
         raise EngineError(problem) from error
+    logger.log(logging.WARNING if chosen.hindrances else logging.INFO, "%s", describe(chosen))
+    return engine
+
+
+def describe(backend: Backend) -> str:
+    line = (
+        f"Running {backend.name} on {backend.device} in {backend.precision}, with {backend.kernels} kernels"
+    )
+    return ". ".join([line, *backend.hindrances]) + "."
 
 
 def limits_for(backend: Backend, max_memory: float | None) -> Limits:
@@ -53,7 +61,10 @@ def choose_backend(checkpoint: Checkpoint, device: str, backend: str, precision:
             f"{backend} runs a bundle: make one with `omnivoice-rt export DIR`, and pass it as the model",
         )
     placement = Placement.choose(device, precision)
-    return TorchBackend(checkpoint, placement, usable_tiles(placement))
+    chosen = TorchBackend.fastest(checkpoint, placement)
+    if device == "auto" and placement.device.type == "cpu" and has_nvidia_gpu():
+        chosen.hindrances.append(f"The GPU is not used, because {cuda_problem()}")
+    return chosen
 
 
 def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Backend:
@@ -75,11 +86,10 @@ def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Ba
     if backend == "tensorrt":
         from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
 
-        return TensorRtBackend(bundle, placement, usable_tiles(placement))
-    if device == "auto" and exported != "int8" and torch.cuda.is_available():
-        logger.warning(
-            "This bundle runs on the CPU. For the GPU, ask for backend tensorrt, or onnx on device cuda."
-        )
+        return TensorRtBackend.fastest(bundle, placement)
     from omnivoice_rt.runtime.backends.onnx_runtime import OnnxBackend
 
-    return OnnxBackend(bundle, placement)
+    onnx = OnnxBackend(bundle, placement)
+    if device == "auto" and exported != "int8" and has_nvidia_gpu():
+        onnx.hindrances.append("For the GPU, ask for backend tensorrt, or onnx on device cuda")
+    return onnx

@@ -33,6 +33,8 @@ class Backend(Protocol):
     device: str
     precision: str
     kernels: str
+    hindrances: list[str]
+    """Why it is slower than this machine allows, each with its remedy."""
     config: BackboneConfig
     batch_rows: int
     """A larger pass would be no more efficient."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 from functools import cached_property
@@ -35,10 +36,9 @@ FASTEST, SLOWEST = 3, 4
 class Cloner:
     """Loads the encoder and Whisper when first needed. Works on its caller's thread, a clip at a time."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str = "auto") -> None:
+    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._checkpoint = checkpoint
-        on_gpu = device.startswith(("auto", "cuda")) and torch.cuda.is_available()
-        self._device = torch.device(device.replace("auto", "cuda") if on_gpu else "cpu")
+        self._device = torch.device(device if device.startswith("cuda") else "cpu")
         self._transcriber = Transcriber(self._device)
         self._lock = threading.Lock()
 
@@ -66,7 +66,7 @@ class Cloner:
         _check_length(len(clip) / codec.sample_rate)
         frames = len(clip) // codec.hop
         clip = clip[: frames * codec.hop]
-        with self._lock, torch.inference_mode(), torch.cuda.stream(self._cuda_stream):
+        with self._lock, torch.inference_mode(), self._own_stream():
             if transcript is None:
                 transcript = self._transcribe(clip, asr_model)
             _check_fit(transcript, frames, codec.frame_rate)
@@ -75,10 +75,16 @@ class Cloner:
             transcript = with_final_stop(transcript)
         return Voice(codes, transcript, gain_of_recording(rms), self._checkpoint.codec_id)
 
+    def _own_stream(self) -> contextlib.AbstractContextManager[object]:
+        """So that the engine's passes do not queue behind the encoder."""
+        # Even with no stream, torch.cuda.stream asks the machine's accelerator, and Apple's cannot answer.
+        return (
+            torch.cuda.stream(self._cuda_stream) if self._device.type == "cuda" else contextlib.nullcontext()
+        )
+
     @cached_property
-    def _cuda_stream(self) -> torch.cuda.Stream | None:
-        """A stream of its own, so that the engine's passes do not queue behind the encoder."""
-        return torch.cuda.Stream(self._device) if self._device.type == "cuda" else None
+    def _cuda_stream(self) -> torch.cuda.Stream:
+        return torch.cuda.Stream(self._device)
 
     @cached_property
     def _encoder(self) -> Any:

@@ -24,6 +24,7 @@ from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.job import Rendered
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass
+from omnivoice_rt.runtime.errors import CheckpointError, EngineError
 from omnivoice_rt.runtime.model.decoder import CONTEXT_FRAMES
 from omnivoice_rt.runtime.model.formats import CpuFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.model import Model
@@ -34,16 +35,6 @@ from omnivoice_rt.runtime.model.windows import in_windows
 
 # A CPU's products are at their peak well before this, so a larger pass would only keep newcomers waiting.
 _CPU_BATCH_ROWS = 1024
-
-
-def usable_tiles(placement: Placement) -> TileTable | None:
-    """The kernels' settings, or `None` where their twins must run."""
-    if placement.device.type == "cpu" or placement.precision == "int8":
-        return None
-    capability = torch.cuda.get_device_capability(placement.device)
-    wanted = HAS_TRITON and os.environ.get("OMNIVOICE_TRITON") != "0"
-    kernels_fit = torch.version.hip is None and capability >= (8, 0)
-    return tiles_for(capability, DTYPES[placement.precision]) if wanted and kernels_fit else None
 
 
 class TorchBackend:
@@ -61,10 +52,31 @@ class TorchBackend:
         self.checkpoint, self.config, self.tiles = checkpoint, checkpoint.backbone, tiles
         self.device, self.precision = str(placement.device), placement.precision
         self.kernels = "triton" if tiles else "pytorch"
+        self.hindrances: list[str] = []
         self._on_gpu = placement.device.type == "cuda"
         self.batch_rows = MOST_ROWS if self._on_gpu else _CPU_BATCH_ROWS
         format = format or (TritonFormat if tiles else WeightFormat if self._on_gpu else CpuFormat)
         self._format = format(placement)
+
+    @classmethod
+    def fastest(cls, checkpoint: Checkpoint, placement: Placement) -> TorchBackend:
+        """With the Triton kernels where they can run."""
+        if placement.device.type == "cpu" or placement.precision == "int8":
+            return cls(checkpoint, placement)
+        capability = torch.cuda.get_device_capability(placement.device)
+        if os.environ.get("OMNIVOICE_TRITON") == "0":
+            problem = "OMNIVOICE_TRITON is 0"
+        elif torch.version.hip is not None or capability < (8, 0):
+            problem = "they need an NVIDIA card of compute capability 8.0 or later"
+        elif not HAS_TRITON:
+            problem = (
+                "they need Triton 3.6 or later: install torch 2.10 or later, or on Windows triton-windows"
+            )
+        else:
+            return cls(checkpoint, placement, tiles_for(capability, DTYPES[placement.precision]))
+        chosen = cls(checkpoint, placement)
+        chosen.hindrances.append(f"The Triton kernels are off, because {problem}")
+        return chosen
 
     def memory_needed(self, rows: int) -> float:
         size = self._format.dtype.itemsize
@@ -75,10 +87,46 @@ class TorchBackend:
 
     @contextlib.contextmanager
     def open(self, limits: Limits, checked: bool = True) -> Iterator[TorchBackend]:
-        with torch.no_grad(), use_triton(self.tiles), self._own_stream():
-            processor.use_available_cores()
-            if not self._on_gpu:
-                host_memory.bound_onednn_caches()
+        processor.use_available_cores()
+        if not self._on_gpu:
+            host_memory.bound_onednn_caches()
+        try:
+            with torch.no_grad(), self._own_stream():
+                if self.tiles and (failure := self._try_kernels(limits, checked)):
+                    self.hindrances.append(failure)
+                    self.tiles, self.kernels, self._format = (
+                        None,
+                        "pytorch",
+                        WeightFormat(self._format.placement),
+                    )
+                if not self.tiles:
+                    self._load(limits, checked)
+                with use_triton(self.tiles):
+                    yield self
+        finally:
+            self._unload()
+
+    def _try_kernels(self, limits: Limits, checked: bool) -> str | None:
+        """Load for the Triton kernels, or say why they cannot serve."""
+        try:
+            with use_triton(self.tiles):
+                self._load(limits, checked)
+            return None
+        except (CheckpointError, self.out_of_memory):
+            raise
+        except EngineError as error:
+            failure = f"The Triton kernels are off, because {error}"
+        except Exception as error:  # Triton passes on the errors of its own tools and of the C compiler.
+            cause = str(error).strip().rpartition("\n")[2]
+            failure = (
+                f"Triton could not build the kernels ({cause}). It needs a C compiler, Python's headers, a "
+                "cache folder that it can write to, and a release that knows this GPU"
+            )
+        self._unload()
+        return failure
+
+    def _load(self, limits: Limits, checked: bool) -> None:
+        with strict_float32:
             model = Model(self.checkpoint, self._format, self._networks(limits))
             self.workspace = Workspace(model, limits, self._format.dtype)
             self.runner: BucketRunner | ExactRunner = ExactRunner(self.workspace)
@@ -93,10 +141,13 @@ class TorchBackend:
                     self.runner.capture()
             if checked and expected:
                 self._check(expected)
-            try:
-                yield self
-            finally:
-                del self.workspace, self.runner
+
+    def _unload(self) -> None:
+        for name in ("workspace", "runner"):
+            vars(self).pop(name, None)
+        host_memory.trim_heap()
+        if self._on_gpu:
+            torch.cuda.empty_cache()
 
     def admit(self, active: ActiveJob) -> None:
         if not self._on_gpu:  # glibc keeps the holes that the last job's tensors have left.
@@ -145,7 +196,7 @@ class TorchBackend:
             return Case.of(self, Probe.random(self.config, frames=16, filled=0.3))
 
     def _check(self, expected: Case) -> None:
-        require_agreement(self, expected, "plain PyTorch", "Try precision fp32, or set OMNIVOICE_TRITON=0")
+        require_agreement(self, expected, "plain PyTorch", "`omnivoice-rt verify` shows more")
 
     def _center_head(self) -> None:
         workspace = self.workspace
@@ -167,5 +218,7 @@ class TorchBackend:
 @contextlib.contextmanager
 def _twins() -> Iterator[None]:
     # cuDNN takes a second to load, and nothing else here needs it.
-    with use_triton(None), sdpa_kernel(SDPBackend.MATH), torch.backends.cudnn.flags(enabled=False):
+    with use_triton(None), sdpa_kernel(SDPBackend.MATH), contextlib.ExitStack() as stack:
+        stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
+        torch.backends.cudnn.enabled = False
         yield

@@ -14,7 +14,6 @@ from omnivoice_rt.runtime.backends.pytorch.transfer import upload
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
 from omnivoice_rt.runtime.engine.tables import PackedPass, PassShape
-from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.model.numerics import strict_float32
 
 T = TypeVar("T")
@@ -29,7 +28,8 @@ class ExactRunner:
         self.workspace = workspace
 
     def run_pass(self, packed: PackedPass) -> None:
-        self.workspace.run_pass(self.workspace.tables(packed))
+        with strict_float32:
+            self.workspace.run_pass(self.workspace.tables(packed))
 
     def decode(self, grid_rows: range) -> Tensor:
         sources = torch.arange(
@@ -71,18 +71,9 @@ class BucketRunner:
 
     def compile(self) -> None:
         """Build every kernel at once. With Triton's cache warm, this only reads them."""
-        try:
-            with compile_only():
-                for function in (*self.passes.values(), *self.windows.values()):
-                    function()
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:  # Triton passes on the errors of its own tools and of the C compiler.
-            cause = str(error).strip().rpartition("\n")[2]
-            raise EngineError(
-                f"Triton could not build the kernels ({cause}). It needs a C compiler, Python's headers and "
-                "a cache folder that it can write to; or set OMNIVOICE_TRITON=0 to do without them"
-            ) from error
+        with compile_only():
+            for function in (*self.passes.values(), *self.windows.values()):
+                function()
 
     def capture(self) -> None:
         """The largest goes first, so that the others fit in the memory that it leaves in their pool."""
