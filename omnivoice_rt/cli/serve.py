@@ -50,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             add(flag, action=argparse.BooleanOptionalAction, default=field.default, help=help)
         else:
             add(flag, type=kind, default=field.default, metavar=field.metadata["metavar"], help=help)
+    add("--pronunciations", action="append", metavar="WORD=SPOKEN", help="for every request; may be repeated")
+    add("--pronunciations-file", type=Path, metavar="FILE", help="the same, one a line")
     add("--log-level", choices=("info", "warning", "error"), default="info", help="info has a line a call")
     flags.add_voices_flag(parser)
     flags.add_model_flags(parser)
@@ -80,12 +82,12 @@ def run(args: argparse.Namespace) -> None:
     from omnivoice_rt.server.service import Service
 
     settings, store = _settings(args), VoiceStore(args.voices)
-    keys = _keys(args, settings)
+    keys, pronunciations = _keys(args, settings), _pronunciations(args)
     if settings.default_voice:
         store.get(settings.default_voice)  # A wrong name fails now, not once the model has loaded.
 
     async def serve() -> None:
-        service = Service(settings, store, keys)
+        service = Service(settings, store, keys, pronunciations)
         server = Server(service, open_doors(service, args))
         server.stop_on_signals()
         ended_well = await server.run(lambda: flags.open_synthesizer(args))
@@ -111,6 +113,21 @@ def _settings(args: argparse.Namespace) -> Settings:
         return Settings(**{field.name: getattr(args, field.name) for field in dataclasses.fields(Settings)})
     except InvalidRequest as error:
         raise InvalidRequest(flags.flag_of(error.field), error.problem) from None
+
+
+def _pronunciations(args: argparse.Namespace) -> dict[str, str]:
+    from omnivoice_rt.runtime.text.files import decode_text
+    from omnivoice_rt.runtime.text.pronunciations import compile_pronunciations
+
+    path, entries = args.pronunciations_file, {}
+    lines = decode_text(path.read_bytes(), str(path)).splitlines() if path else []
+    for line in filter(str.strip, [*lines, *(args.pronunciations or ())]):
+        word, equals, reading = line.partition("=")
+        if not equals:
+            raise InvalidRequest("pronunciations", f"{line[:100]!r} must be WORD=SPOKEN")
+        entries[word.strip()] = reading.strip()
+    compile_pronunciations(entries)  # A wrong entry fails now, not in every call.
+    return entries
 
 
 def _keys(args: argparse.Namespace, settings: Settings) -> Keys:

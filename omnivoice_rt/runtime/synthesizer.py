@@ -125,7 +125,7 @@ class Synthesizer:
 
         A `live` stream is for a listener: it opens with a short segment, and is served before other work.
         Otherwise a string's chunks are exactly what `say` would join. An unfinished sentence is spoken
-        once no text has come for `idle_flush` seconds.
+        once no text has come for `idle_flush` seconds, and a number that ends it three seconds later.
         """
         check_text_source(text)
         if isinstance(text, str):
@@ -165,14 +165,19 @@ class Synthesizer:
                     raise result
                 yield result
 
-    def request(self, voice: Voice | None, options: Options | Mapping[str, Any]) -> Request:
+    def request(
+        self,
+        voice: Voice | None,
+        options: Options | Mapping[str, Any],
+        *,
+        default_language: str | None = None,
+    ) -> Request:
         """Check a voice and options, for code that plans and renders in two steps."""
         parsed = options if isinstance(options, Options) else Options.parse(options)
         if voice is not None:
             self._check_voice(voice)
-        return Request(
-            voice, parsed, max_rows=self.engine.max_rows, frame_rate=self.checkpoint.codec.frame_rate
-        )
+        rows, rate = self.engine.max_rows, self.checkpoint.codec.frame_rate
+        return Request(voice, parsed, max_rows=rows, frame_rate=rate, default_language=default_language)
 
     def render(
         self,

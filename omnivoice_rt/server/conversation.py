@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.runtime.rendering.stream import CHARACTERS_AT_ONCE
 from omnivoice_rt.server.speaking import Piece, Speaking
 
 MAX_OPEN_FLUSHES = 10_000
@@ -27,7 +26,7 @@ class Conversation:
         self,
         speaking: Speaking,
         take_text: Callable[[str], None],
-        plan: Callable[[Callable[[], None]], Awaitable[None]],
+        plan: Callable[[Callable[[], object]], Awaitable[object]],
     ) -> None:
         """`take_text` may refuse a piece of text, and `plan` runs a step of planning off the event loop."""
         self.speaking = speaking
@@ -65,8 +64,9 @@ class Conversation:
 
     async def _feed(self, text: str) -> None:
         self._take_text(text)
-        for at in range(0, len(text), CHARACTERS_AT_ONCE):
-            await self._plan(partial(self._stream.feed, text[at : at + CHARACTERS_AT_ONCE]))
+        step = partial(next, self._stream.feed_in_steps(text), False)
+        while await self._plan(step):
+            pass
 
     async def _flush(self) -> None:
         if len(self._flushes) >= MAX_OPEN_FLUSHES:

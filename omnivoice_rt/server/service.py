@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import dataclasses
 import logging
 import math
 import time
@@ -22,8 +23,9 @@ from typing import TYPE_CHECKING, Any
 
 from omnivoice_rt.runtime.errors import InvalidRequest, UnknownOption
 from omnivoice_rt.runtime.options import OPTIONS, Options
+from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.speech import Segment
-from omnivoice_rt.runtime.text.plan import PlannedSegment
+from omnivoice_rt.runtime.text.plan import PlannedSegment, warm_up
 from omnivoice_rt.runtime.voices.store import VoiceStore
 from omnivoice_rt.server.admission import Admission
 from omnivoice_rt.server.calls import Call
@@ -53,7 +55,14 @@ class Service:
     voices: Voices
     admission: Admission
 
-    def __init__(self, settings: Settings, store: VoiceStore, keys: Keys) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        store: VoiceStore,
+        keys: Keys,
+        pronunciations: Mapping[str, str] | None = None,
+    ) -> None:
+        """`pronunciations` serve every call, unless it has its own for the word."""
         self.settings, self.keys = settings, keys
         self.health = Health()
         self.calls: set[Call] = set()
@@ -64,8 +73,8 @@ class Service:
             "queue_rows", "Rows times passes that wait", lambda: metrics.engine_stats.backlog_rows
         )
         metrics.add_gauge("queue_fill", "The queue as a share of its bound", self._queue_fill)
-        self._store = store
-        self._planning = Planning()
+        self._store, self._pronunciations = store, pronunciations
+        self._planning = Planning(settings.max_text)
         self._is_warm = False
 
     def attach(self, tts: Synthesizer) -> None:
@@ -74,6 +83,8 @@ class Service:
         self.admission = Admission(tts.engine, self.settings)
         self.voices = Voices(tts, self._store, self.settings, self.admission)
         voice = self._store.get(self.settings.default_voice) if self.settings.default_voice else None
+        warm_up()
+        self._request(Order(None, self.options({}), "pcm", None)).plan("12", live=True)
         tts.plan("Gate 12 opens at 9. It is the 3rd on the left.", language="en")
         tts.stream("Ready.", voice=voice, language="en", num_step=1).collect().encode("mulaw", 8_000)
         self.voices.warm_up()
@@ -127,9 +138,15 @@ class Service:
     def options(self, values: Mapping[str, Any]) -> Options:
         """The one place where a call's options are parsed."""
         try:
-            return Options.parse(values)
+            options = Options.parse(values)
         except InvalidRequest as error:
             raise error if error.field in OPTIONS else UnknownOption(error.field, error.problem) from None
+        if not self._pronunciations:
+            return options
+        own = options.pronunciations or {}
+        # An entry in lower case matches any case, but would lose to one that matches exactly.
+        rest = {word: reading for word, reading in self._pronunciations.items() if word.lower() not in own}
+        return dataclasses.replace(options, pronunciations=rest | own)
 
     async def speak(
         self, call: Call, text: str, order: Order, *, live: bool, whole: bool = False
@@ -137,13 +154,10 @@ class Service:
         """Start on a whole text. If `live`, somebody is listening: it starts short, and goes first."""
         self._take_text(call, text)
         self.admission.check(live=live)
-        request, frame_rate = (
-            self.tts.request(order.voice, order.options),
-            self.tts.checkpoint.codec.frame_rate,
-        )
+        request, frame_rate = self._request(order), self.tts.checkpoint.codec.frame_rate
 
-        def plan() -> tuple[list[PlannedSegment], float]:
-            segments = request.plan(text, live=live)
+        def plan(max_characters: int) -> tuple[list[PlannedSegment], float]:
+            segments = request.plan(text, live=live, max_characters=max_characters)
             return segments, sum(s.pause_before + s.frames / frame_rate + s.pause_after for s in segments)
 
         segments, seconds = await self._planning.whole(plan, len(text), live=live)
@@ -164,7 +178,7 @@ class Service:
         """Start on text that will arrive in pieces."""
         self.admission.check(live=live)
         self.admission.admit(call, math.inf, order.options.num_step, live=live)
-        request, plan = self.tts.request(order.voice, order.options), partial(self._planning.step, live=live)
+        request, plan = self._request(order), partial(self._planning.step, live=live)
         stream = await plan(partial(self.tts.render, request, None, live=live))
         speaking = Speaking(call, stream, order, self.metrics, live=live)
         return Conversation(speaking, partial(self._take_text, call), plan)
@@ -182,6 +196,9 @@ class Service:
     async def until_idle(self) -> None:
         while self.calls:
             await asyncio.sleep(0.02)
+
+    def _request(self, order: Order) -> Request:
+        return self.tts.request(order.voice, order.options, default_language=self.settings.default_language)
 
     def _queue_fill(self) -> float:
         return self.admission.fill if self._is_warm else 0

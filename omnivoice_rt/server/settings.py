@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from omnivoice_rt.runtime.errors import InvalidRequest
+from omnivoice_rt.runtime.text.languages import optional_language
 from omnivoice_rt.runtime.voices.transcription import DEFAULT_ASR_MODEL
 
 
@@ -26,6 +27,9 @@ class Settings:
     tls_key: str | None = _setting(str, None, "FILE", "its private key, as PEM")
 
     default_voice: str | None = _setting(str, None, "NAME", "speaks the requests that ask for no voice")
+    default_language: str | None = _setting(
+        str, None, "LANGUAGE", "reads the numbers of requests that name no language"
+    )
     cloning: bool = _setting(bool, True, None, "accept recordings, which keeps the voice encoder loaded")
     asr_model: str = _setting(str, DEFAULT_ASR_MODEL, "MODEL", "the Whisper that writes missing transcripts")
 
@@ -36,7 +40,7 @@ class Settings:
         int, None, "ROWS", "or else the rows times passes that may wait", least=1
     )
     max_calls: int = _setting(int, 4096, "N", "calls open at once, idle ones included", least=1)
-    max_text: int = _setting(int, 1_000_000, "N", "characters in one message", least=1)
+    max_text: int = _setting(int, 1_000_000, "N", "characters in one message, once spelled out", least=1)
     max_reply: float = _setting(float, 1800.0, "SECONDS", "audio in a reply that is not streamed", least=1)
     max_reply_memory: int = _setting(int, 512, "MIB", "all such replies that are unread", least=1)
     max_upload: int = _setting(int, 48, "MIB", "the size of one message, recording included", least=1)
@@ -63,6 +67,10 @@ class Settings:
             least, value = field.metadata["least"], getattr(self, field.name)
             if least is not None and value is not None and not least <= value < math.inf:
                 raise InvalidRequest(field.name, f"must be {least} or more")
+        try:
+            optional_language(self.default_language)
+        except InvalidRequest as error:
+            raise InvalidRequest("default_language", error.problem) from None
         if self.max_upload >= 2048:
             raise InvalidRequest("max_upload", "must be under 2048, which is the most that a message holds")
         if (self.tls_cert is None) != (self.tls_key is None):

@@ -252,6 +252,45 @@ def test_one_huge_piece_is_planned_only_a_little_ahead_of_its_reader(quick, voic
         assert stream.pending_frames < 100 * 100
 
 
+def test_a_piece_that_grows_is_planned_only_a_little_ahead_too(quick, voice):
+    with quick.stream(["a " * 1_000], voice=voice, pronunciations={"a": "Many more words. " * 7}) as stream:
+        next(stream)
+        assert stream.pending_frames < 200 * 100
+
+
+def test_an_interrupt_drops_the_rest_of_a_huge_piece(quick, voice, story):
+    stream = quick.stream([story(500), "The end."], voice=voice)
+    next(stream)
+    stream.interrupt()
+    assert [chunk.text for chunk in stream] == ["The end."]
+
+
+@pytest.mark.parametrize(("time", "pause"), [("1 second", 0.1), ("900s", 120)])
+def test_a_bad_break_is_mended_with_a_warning_and_loses_nothing(quick, voice, caplog, time, pause):
+    stream = quick.open_stream(voice=voice)
+    for piece in "All is well with us. ", f'<break time="{time}"/>', "And so it goes on.":
+        stream.feed(piece)
+    stream.end()
+    first, second = stream
+    assert (first.text, second.text) == ("All is well with us.", "And so it goes on.")
+    assert second.start - first.end == pytest.approx(pause)
+    assert "<break>" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("rest", "wait", "said"),
+    [(",250.00 today.", 600, "one thousand two hundred"), (None, 0.01, "one dollar")],
+)
+def test_an_idle_flush_holds_a_last_number_back_for_longer(quick, voice, monkeypatch, rest, wait, said):
+    monkeypatch.setattr("omnivoice_rt.runtime.rendering.utterance.NUMBER_WAIT", wait)
+    stream = quick.open_stream(voice=voice, language="en", idle_flush=0.01)
+    stream.feed("Your total is $1")
+    assert next(stream).text == "Your total is"
+    if rest:
+        stream.feed(rest)
+    assert next(stream).text.startswith(said)
+
+
 def test_a_segment_that_overfills_the_prompt_does_not_end_a_stream(quick, engine, voice, monkeypatch, caplog):
     def submit(job, accept=engine.submit):
         if len(job.text_ids) > most:

@@ -55,12 +55,15 @@ def serve(quick, engine, store, until):
     from omnivoice_rt.server.service import Service
     from omnivoice_rt.server.settings import Settings
 
-    def start(load=lambda: quick, keys=(), wait=True, **settings):
+    def start(load=lambda: quick, keys=(), wait=True, pronunciations=None, **settings):
         running, ended = SimpleNamespace(server=None), Future()
 
         async def run():
             service = Service(
-                Settings(**{"cloning": False, "max_queue": 4_000_000, **settings}), store, Keys(keys)
+                Settings(**{"cloning": False, "max_queue": 4_000_000, **settings}),
+                store,
+                Keys(keys),
+                pronunciations,
             )
             loop, server = asyncio.get_running_loop(), Server(service, [GrpcDoor(service, 0)])
             running.service, running.ended = service, ended

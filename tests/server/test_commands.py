@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from omnivoice_rt import OmniVoiceError
 from omnivoice_rt.bench.streams import Crowd
 from omnivoice_rt.cli.main import build_parser, main
 from omnivoice_rt.server.settings import Settings
@@ -31,6 +32,10 @@ def command(store, tmp_path, monkeypatch):
         ("--tls-cert a.pem", "--tls-key"),
         ("--tls-cert a.pem --tls-key b.pem", "cannot read"),
         ("--drain-timeout nan", "--drain-timeout"),
+        ("--default-language Elvish", "--default-language"),
+        ("--pronunciations SQL", "'SQL' must be WORD=SPOKEN"),
+        ("--pronunciations SQL=", "reading"),
+        ("--pronunciations-file none.txt", "none.txt"),
         ("--default-voice bob", "the voices are ann"),
     ],
 )
@@ -38,6 +43,19 @@ def test_a_wrong_start_is_refused_before_any_port_opens(command, capsys, monkeyp
     monkeypatch.setattr("omnivoice_rt.cli.serve.open_doors", lambda *_: pytest.fail("it went on"))
     assert command(f"serve {flags}") == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_pronunciations_come_from_a_file_and_from_flags(command, monkeypatch, encoding):
+    def open_doors(service, _):
+        found.append(service.options({}).pronunciations)
+        raise OmniVoiceError("that is far enough")
+
+    found = []
+    monkeypatch.setattr("omnivoice_rt.cli.serve.open_doors", open_doors)
+    Path("words.txt").write_bytes("Zoë = Zo-ee\r\n\r\nSQL=ess cue ell\r\nC#=see sharp".encode(encoding))
+    command("serve --pronunciations-file words.txt --pronunciations SQL=sequel")
+    assert found == [{"Zoë": "Zo-ee", "SQL": "sequel", "C#": "see sharp"}]
 
 
 def test_a_port_is_never_shared(server, command, capsys):

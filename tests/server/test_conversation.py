@@ -128,6 +128,11 @@ def test_a_read_that_times_out_loses_nothing_and_a_closed_conversation_takes_no_
     asyncio.run(talk())
 
 
+def test_a_bad_tag_does_not_end_a_conversation(client):
+    said = heard(client.stream(['Wait here. <break time="1 second"/>', " Now go."], voice="ann"))
+    assert " ".join(said) == "Wait here. Now go."
+
+
 def test_a_dict_is_no_source_of_text(client):
     with pytest.raises(InvalidRequest, match="not dict"):
         list(client.stream({"text": "Hi."}))

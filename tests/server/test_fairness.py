@@ -90,6 +90,19 @@ def test_long_texts_hold_up_no_short_one_and_are_admitted(server, channel, story
     assert [text[:4] for text in begun] == ["Word", "Last"]
 
 
+def test_a_text_that_grows_is_planned_and_limited_as_the_long_text_that_it_is(serve, monkeypatch, engine):
+    def plan_text(text, *arguments, plan=planning.plan_text, **keywords):
+        threads[keywords["max_characters"]] = threading.current_thread()
+        return plan(text, *arguments, **keywords)
+
+    client, threads = serve(max_text=20_000).client, {}
+    monkeypatch.setattr(planning, "plan_text", plan_text)
+    with pytest.raises(InvalidRequest, match="longer than 20,000 characters, once spelled out"):
+        list(client.stream("a " * 1_000, language="en", pronunciations={"a": "777777777777. " * 9}))
+    assert list(threads) == [4_000, 20_000] and len(set(threads.values())) == 2
+    assert not engine.jobs
+
+
 def test_a_worker_serves_listeners_first():
     async def main():
         worker, busy, done = Worker("test"), threading.Event(), []

@@ -105,6 +105,29 @@ def test_the_default_voice_serves_only_those_who_ask_for_none(serve, engine):
     assert client.info().default_voice == "ann"
 
 
+def spoken(client, text, **config):
+    """What is said, which must be the same for a whole text and for one in pieces."""
+    (whole,) = client.say(text, voice="ann", **config).segments
+    assert [s.text for reply in client.stream([text], voice="ann", **config) for s in reply.segments] == [
+        whole.text
+    ]
+    return whole.text
+
+
+def test_the_default_language_reads_numbers_and_leaves_the_prompt_alone(serve, engine):
+    client = serve(default_language="German").client
+    assert spoken(client, "12") == "zwölf"
+    assert engine.jobs[0].options.language is None
+    assert spoken(client, "12", language="fr") == "douze"
+
+
+def test_a_requests_pronunciations_win_over_the_servers(serve):
+    client = serve(pronunciations={"SQL": "sequel", "nginx": "engine x"}).client
+    assert spoken(client, "SQL on nginx") == "sequel on engine x"
+    for word in "SQL", "sql":
+        assert spoken(client, "SQL on nginx", pronunciations={word: "squeal"}) == "squeal on engine x"
+
+
 def test_info_keeps_the_models_folder_to_itself(client, small_checkpoint):
     info = client.info()
     assert (info.model, info.sample_rate, info.can_clone) == (small_checkpoint.name, 24_000, False)

@@ -9,26 +9,42 @@ from typing import Any
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.languages import optional_language
-from omnivoice_rt.runtime.text.plan import Pace, PlannedSegment, StreamPlanner, plan_text
+from omnivoice_rt.runtime.text.plan import MAX_TEXT_CHARACTERS, Pace, PlannedSegment, StreamPlanner, plan_text
 from omnivoice_rt.runtime.voices.voice import Voice
 
 CONTROL_ROWS = 32
 
 
 class Request:
-    """It needs no model: only the rows of the engine's largest job, and the codec's frames a second."""
+    """It needs no model: only the rows of the engine's largest job, and the codec's frames a second.
 
-    def __init__(self, voice: Voice | None, options: Options, *, max_rows: int, frame_rate: float) -> None:
+    Numbers are read in `default_language` if the options name none. The model is not told of it.
+    """
+
+    def __init__(
+        self,
+        voice: Voice | None,
+        options: Options,
+        *,
+        max_rows: int,
+        frame_rate: float,
+        default_language: str | None = None,
+    ) -> None:
         self.voice, self.options = voice, options
         # A drawn seed is small enough to survive JSON, and for a person to type.
         self.seed = secrets.randbits(31) if options.seed is None else options.seed
         self.language = optional_language(options.language)
-        self._max_rows, self._frame_rate = max_rows, frame_rate
+        self._max_rows, self._frame_rate, self._default_language = max_rows, frame_rate, default_language
         self._pace = None if voice is None else Pace(voice.transcript, voice.frames)
 
-    def plan(self, text: str, *, live: bool) -> list[PlannedSegment]:
+    def plan(
+        self, text: str, *, live: bool, max_characters: int = MAX_TEXT_CHARACTERS
+    ) -> list[PlannedSegment]:
         def cut(max_frames: int) -> list[PlannedSegment]:
-            return plan_text(text, self.options, self._pace, streaming=live, **self._sizes(max_frames))
+            settings = self._settings(max_frames)
+            return plan_text(
+                text, self.options, self._pace, streaming=live, max_characters=max_characters, **settings
+            )
 
         alone, among_others = self._max_frames()
         segments = cut(alone)
@@ -37,15 +53,19 @@ class Request:
         return segments
 
     def planner(self) -> StreamPlanner:
-        return StreamPlanner(self.options, self._pace, **self._sizes(self._max_frames()[1]))
+        return StreamPlanner(self.options, self._pace, **self._settings(self._max_frames()[1]))
 
     def seed_for(self, text: str, repeat: int) -> int:
         """A segment's seed follows from its words, not their place, so an edit elsewhere leaves it be."""
         digest = hashlib.blake2b(f"{self.seed} {repeat} {text}".encode(), digest_size=8).digest()
         return int.from_bytes(digest, "little") >> 1
 
-    def _sizes(self, max_frames: int) -> dict[str, Any]:
-        return {"max_frames": max_frames, "frame_rate": self._frame_rate}
+    def _settings(self, max_frames: int) -> dict[str, Any]:
+        return {
+            "max_frames": max_frames,
+            "frame_rate": self._frame_rate,
+            "default_language": self._default_language,
+        }
 
     def _max_frames(self) -> tuple[int, int]:
         """The longest segment that fits the engine: as a request's only one, and among others."""

@@ -8,14 +8,10 @@ import threading
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 
-from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.speech import Chunk, Speech
 
 TextSource = Iterable[str] | AsyncIterable[str]
-
-# A source's text is planned this much at a time, so that it is only a little ahead of its reader.
-CHARACTERS_AT_ONCE = 2_000
 
 
 class Stream:
@@ -47,6 +43,10 @@ class Stream:
     def feed(self, text: str) -> None:
         """Add text, cut anywhere. Whole sentences are spoken at once; the rest waits for more."""
         self._utterance.feed(text)
+
+    def feed_in_steps(self, text: str) -> Iterator[bool]:
+        """`feed`, for a caller that must not be held up: each `next` is short, and says if there is more."""
+        return self._utterance.feed_in_steps(text)
 
     def flush(self) -> None:
         """Speak all the text so far, finished or not."""
@@ -157,20 +157,13 @@ def _ending(utterance: Utterance) -> Iterator[None]:
         utterance.close(error)
 
 
-def _parts(piece: str) -> Iterator[str]:
-    if not isinstance(piece, str):
-        raise InvalidRequest("text", f"each piece must be str, not {type(piece).__name__}")
-    return (piece[at : at + CHARACTERS_AT_ONCE] for at in range(0, len(piece) or 1, CHARACTERS_AT_ONCE))
-
-
 def _pump(source: TextSource, utterance: Utterance) -> None:
     if isinstance(source, AsyncIterable):
         asyncio.run(_pump_async(source, utterance))
         return
     with _ending(utterance):
         for piece in source:
-            for part in _parts(piece):
-                utterance.feed(part)
+            for _ in utterance.feed_in_steps(piece):
                 while utterance.full:
                     utterance.wake_writer.wait()
             if utterance.closed:
@@ -180,8 +173,9 @@ def _pump(source: TextSource, utterance: Utterance) -> None:
 async def _pump_async(source: AsyncIterable[str], utterance: Utterance) -> None:
     with _ending(utterance):
         async for piece in source:
-            for part in _parts(piece):
-                utterance.feed(part)
+            for more in utterance.feed_in_steps(piece):
+                if more:
+                    await asyncio.sleep(0)
                 while utterance.full:
                     await utterance.wake_writer.wait_async()
             if utterance.closed:

@@ -44,6 +44,10 @@ PASSES_IN_HAND = 3
 SEGMENTS_READ_AHEAD = 8
 # About three hours. Text that is pushed cannot be held back, so it is refused instead.
 MAX_PENDING_FRAMES = 270_000
+# One step of planning, as written and as spoken.
+CHARACTERS_AT_ONCE = 2_000
+# Seconds past the idle flush that a last number waits: "$1" may be the start of "$1,250.00".
+NUMBER_WAIT = 3.0
 
 
 class Cache(Protocol):
@@ -102,7 +106,9 @@ class Utterance:
         self._sample_plan: tuple[str, int] | None = None
         self._sample: _Task | None = None
         self._idle_flush = idle_flush
-        self._fed_at: float | None = None
+        self._flush_at: float | None = None
+        self._holds_number = False
+        self._interrupts = 0
         self._is_fed = segments is None
         self._planner = request.planner() if self._is_fed else None
         if segments is not None:
@@ -130,30 +136,48 @@ class Utterance:
         tasks = (task for task in self._tasks() if not task.future.done())
         return sum(task.job.rows * task.job.options.num_step for task in tasks)
 
-    def feed(self, piece: str) -> None:
+    def feed(self, piece: str, max_characters: int | None = None) -> bool:
+        """Whether some of the text is left for another call, past `max_characters` as spoken."""
         with self._planning() as planner:
             if planner is None:
                 state = "'s text has already ended" if self._ended else " is closed"
                 raise InvalidRequest("text", f"the stream{state}")
             if self.pending_frames > MAX_PENDING_FRAMES:
                 raise InvalidRequest("text", "hours of it are waiting to be spoken; read the audio first")
-            segments = planner.feed(piece)
+            segments = planner.feed(piece, max_characters)
             with self._locked():
                 if planner is self._planner and not self.closed:  # It may have been interrupted meanwhile.
-                    was_idle, self._fed_at = self._fed_at is None, time.monotonic()
-                    if segments or was_idle:
+                    # The reader may be asleep with no time set for a flush, or a later one.
+                    must_wake = self._flush_at is None or self._holds_number
+                    if self._idle_flush is not None:
+                        self._flush_at, self._holds_number = time.monotonic() + self._idle_flush, False
+                    if segments or must_wake:
                         self._add(segments)
                         self.submit()
                         self.wake_reader()
+            return planner.unread
+
+    def feed_in_steps(self, piece: str) -> Iterator[bool]:
+        """`feed`, a little at a time. After each step it says whether there is more. An interrupt ends it."""
+        if not isinstance(piece, str):
+            raise InvalidRequest("text", f"each piece must be str, not {type(piece).__name__}")
+        at, unread, interrupts = 0, False, self._interrupts
+        while (unread or at < len(piece)) and interrupts == self._interrupts:
+            part = "" if unread else piece[at : at + CHARACTERS_AT_ONCE]
+            at, unread = at + len(part), self.feed(part, CHARACTERS_AT_ONCE)
+            yield unread or at < len(piece)
 
     def flush(self, *, idle: bool = False, ends: bool = False) -> None:
         with self._planning() as planner:
             if planner is None or (idle and self.seconds_to_flush() != 0):
                 return
-            segments = planner.flush(idle=idle)
+            keep_number = idle and not self._holds_number
+            segments = planner.flush(idle=idle, keep_number=keep_number)
             with self._locked():
                 if planner is self._planner and not self.closed:
-                    self._fed_at, self._final_pause = None, planner.trailing_pause if ends else 0.0
+                    self._holds_number = keep_number and planner.holds_number
+                    self._flush_at = time.monotonic() + NUMBER_WAIT if self._holds_number else None
+                    self._final_pause = planner.trailing_pause if ends else 0.0
                     self._add(segments, closes=True, ends=ends)
                 self._ended = ends
                 self.submit()
@@ -161,10 +185,8 @@ class Utterance:
 
     def seconds_to_flush(self) -> float | None:
         """Until an unfinished sentence is spoken as it stands. While segments wait, it need not be."""
-        fed_at = self._fed_at
-        if fed_at is None or self._idle_flush is None or self._waiting:
-            return None
-        return max(0.0, fed_at + self._idle_flush - time.monotonic())
+        flush_at = self._flush_at
+        return None if flush_at is None or self._waiting else max(0.0, flush_at - time.monotonic())
 
     def interrupt(self) -> None:
         """Forget all that has not been taken, and free its rows. A voice that was found is kept."""
@@ -173,7 +195,8 @@ class Utterance:
                 task.future.cancel()
             self._waiting.clear()
             self._running.clear()
-            self._sample = self._sample_plan = self._fed_at = self._planner = None
+            self._sample = self._sample_plan = self._flush_at = self._planner = None
+            self._interrupts += 1
             self._running_rows, self.pending_frames, self._final_pause = 0, 0, 0.0
             self._opens = True
             self._timeline.restart()
