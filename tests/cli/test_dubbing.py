@@ -108,6 +108,12 @@ def test_a_cue_that_cannot_fit_is_reported_and_makes_no_other_late(command, engi
     assert np.abs(audio).max() < 0.9
 
 
+def test_cues_that_overlap_on_screen_are_not_spoken_over_each_other(command, engine, samples):
+    write_film((WORDS, 0, 5), (WORDS, 2, 5), (WORDS, 2, 9))
+    assert (command(*DUB), [job.frames for job in engine.jobs]) == (0, [50, 60, 60])
+    assert len(find_sounds(samples("film.wav"), 24_000, 0.1)) == 3
+
+
 def test_a_dry_run_shows_a_dubs_times_and_what_will_not_fit(command, engine, capsys, caplog):
     write_film((WORDS, 1, 2), (WORDS, 2, 9))
     assert (command(*DUB, "--dry-run"), engine.jobs, Path("film.wav").exists()) == (0, [], False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import logging
 import math
 import re
@@ -35,7 +36,7 @@ class _Line:
 
 
 class Dub:
-    """A cue may run on until the next starts. The last has only its own time, as the film may end there."""
+    """A cue has until the next one starts. The last has until the subtitles end, as the film may too."""
 
     def __init__(self, cues: Sequence[Cue], request: Request, frame_rate: float) -> None:
         if request.options.duration is not None:
@@ -48,11 +49,12 @@ class Dub:
             raise InvalidRequest("text", "has nothing to say: no cue has words")
         if silent := len(cues) - len(spoken):
             logger.info("Cues left silent, as they have no words or only [sounds]: %d.", silent)
-        next_starts = [*(cue.start for cue, _ in spoken[1:]), 0.0]
-        self._lines = [
-            self._fitted(cue.start, max(cue.end, next_start), segments)
-            for (cue, segments), next_start in zip(spoken, next_starts, strict=True)
-        ]
+        # One voice says cues that start together in turn.
+        by_start: dict[float, list[PlannedSegment]] = {}
+        for cue, segments in spoken:
+            by_start.setdefault(cue.start, []).extend(segments)
+        times = itertools.pairwise([*by_start, self.seconds])
+        self._lines = [self._fitted(start, deadline, by_start[start]) for start, deadline in times]
         self.segments = [segment for line in self._lines for segment in line.segments]
 
     def planned(self) -> Iterator[Cue]:
