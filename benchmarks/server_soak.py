@@ -36,7 +36,7 @@ MOST_GROWTH = 0.05
 NARROW_WINDOW = [("grpc.http2.bdp_probe", 0), ("grpc.use_local_subchannel_pool", 1)]
 # Four minutes of audio for two words, and a thousand words that become hundreds of thousands.
 PAUSES = 'Hi.<break time="120s"/>' * 2
-BLOW_UP = {"language": "en", "pronunciations": {"a": "777777777777. " * 9}}
+BLOW_UP = {"num_step": 1, "language": "en", "pronunciations": {"a": "777777777777. " * 9}}
 BAD = [
     {"text": PAUSES * 8},
     {"text": ""},
@@ -122,8 +122,8 @@ class Requests:
         return await self._leave(ask(request.SerializeToString(), **settings), IDLE_TIMEOUT)
 
     async def blow_up(self, **settings):
-        request = pb.SynthesizeRequest(text="a " * 1_000, config={"options": BLOW_UP})
-        await self._stub.Synthesize(request, **settings)
+        request = pb.SynthesizeStreamRequest(text="a " * 1_000, config={"voice": VOICE, "options": BLOW_UP})
+        return await self._leave(self._stub.SynthesizeStream(request, **settings), IDLE_TIMEOUT)
 
     async def book(self, **settings):
         config = self._config(preset="fast")
@@ -169,7 +169,7 @@ KINDS = {
     "bad": (14, {"INVALID_ARGUMENT"}),
     "stall": (1, {"CANCELLED", "DEADLINE_EXCEEDED"}),
     "unread": (1, {"CANCELLED"}),
-    "blow_up": (0.3, {"INVALID_ARGUMENT"}),
+    "blow_up": (0.3, {"CANCELLED", "INVALID_ARGUMENT"}),
     "book": (0.3, {"CANCELLED"}),
     "trickle": (1, {"OK"}),
     "headers": (1, {"DEADLINE_EXCEEDED"}),

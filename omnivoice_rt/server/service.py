@@ -24,6 +24,7 @@ from typing import TYPE_CHECKING, Any
 from omnivoice_rt.runtime.errors import InvalidRequest, UnknownOption
 from omnivoice_rt.runtime.options import OPTIONS, Options
 from omnivoice_rt.runtime.rendering.request import Request
+from omnivoice_rt.runtime.rendering.stream import SEGMENTS_STARTED_IN_LOOP
 from omnivoice_rt.runtime.speech import Segment
 from omnivoice_rt.runtime.text.plan import PlannedSegment, warm_up
 from omnivoice_rt.runtime.voices.store import VoiceStore
@@ -44,8 +45,6 @@ if TYPE_CHECKING:
     from omnivoice_rt.runtime.synthesizer import Synthesizer
 
 MAX_LOGGED_CHARACTERS = 1_000
-# Starting more would hold up the event loop for longer than a hop to a thread takes.
-SEGMENTS_STARTED_IN_LOOP = 8
 
 
 class Service:

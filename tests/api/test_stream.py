@@ -133,6 +133,20 @@ def test_many_async_streams_use_no_threads(quick, engine, voice):
     assert [speech.segments[0].text for speech in asyncio.run(main())] == ["Hi."] * 200
 
 
+def test_an_async_reader_fills_the_engine_a_few_segments_at_a_time(quick, engine, story):
+    async def main():
+        engine.hold()
+        reader, counts = asyncio.create_task(quick.stream(story(25), live=False).collect_async()), [1]
+        engine.release()
+        while counts[-1] < 25:
+            await asyncio.sleep(0)
+            counts.append(len(engine.jobs))
+        reader.cancel()
+        return counts
+
+    assert max(np.diff(asyncio.run(main()))) <= 16
+
+
 def test_nothing_from_before_an_interrupt_follows_it(quick, engine, story):
     stream = quick.open_stream()
     stream.feed(story(6) + " And half a sen")

@@ -13,6 +13,9 @@ from omnivoice_rt.runtime.speech import Chunk, Speech
 
 TextSource = Iterable[str] | AsyncIterable[str]
 
+# Starting more at a time would hold up an event loop.
+SEGMENTS_STARTED_IN_LOOP = 8
+
 
 class Stream:
     """An iterator and an async iterator of `Chunk`s, for one reader.
@@ -105,7 +108,7 @@ class Stream:
     async def __anext__(self) -> Chunk:
         self._start_pump(asyncio.get_running_loop())
         try:
-            while (chunk := self._utterance.take()) is None:
+            while (chunk := self._utterance.take(SEGMENTS_STARTED_IN_LOOP)) is None:
                 if self._utterance.finished:
                     raise StopAsyncIteration
                 if (seconds := self._utterance.seconds_to_flush()) == 0:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import os
 import threading
 import time
@@ -212,27 +213,30 @@ class Utterance:
                 self.closed, self._failure = True, failure
                 self.interrupt()
 
-    def submit(self) -> None:
-        """Start waiting segments, up to the window."""
+    def submit(self, most: float = math.inf) -> None:
+        """Start waiting segments, up to the window. After `most` of them, the reader is woken to go on."""
         with self._locked():
             try:
                 while self._waiting and self._running_rows < self.window and self._has_voice():
                     if self._live and len(self._running) >= LIVE_SEGMENTS_AHEAD:
+                        break
+                    if (most := most - 1) < 0:
+                        self.wake_reader()
                         break
                     self._start_next()
             except BaseException as error:
                 self.close(error)
                 raise
 
-    def take(self) -> Chunk | None:
+    def take(self, most_starts: float = math.inf) -> Chunk | None:
         """The next chunk, if it is ready."""
         with self._locked():
             if (failure := self._failure) is not None:
                 self._failure = None
                 raise failure
-            self.submit()
+            self.submit(most_starts)
             if (chunk := self._finish_next()) is not None:
-                self.submit()
+                self.submit(most_starts)
         if not self.full:
             self.wake_writer()
         return chunk

@@ -29,8 +29,7 @@ class Wakeup:
         waiter = self._waiter = loop.create_future()
         timer = None if timeout is None else loop.call_later(timeout, _release, waiter)
         try:
-            if not self._called.is_set():
-                await waiter
+            await (asyncio.sleep(0) if self._called.is_set() else waiter)
         finally:
             self._waiter = None
             if timer is not None:
