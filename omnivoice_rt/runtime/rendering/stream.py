@@ -107,6 +107,7 @@ class Stream:
 
     async def __anext__(self) -> Chunk:
         self._start_pump(asyncio.get_running_loop())
+        await asyncio.sleep(0)  # A run of chunks that are ready must not keep the loop to itself.
         try:
             while (chunk := self._utterance.take(SEGMENTS_STARTED_IN_LOOP)) is None:
                 if self._utterance.finished:
