@@ -6,6 +6,7 @@ python benchmarks/planning.py [--tokenizer CHECKPOINT/tokenizer.json] [--megabyt
 from __future__ import annotations
 
 import argparse
+import functools
 import random
 import time
 from collections.abc import Callable
@@ -19,6 +20,10 @@ from omnivoice_rt.runtime.text.prompt import Prompter
 OPTIONS = Options(language="en")
 VOICE = Pace("This is how I usually sound when I read aloud.", 75)
 SENTENCE = "Of course, I can move your booking to Tuesday afternoon."
+NUMBERS = "On May 5, 2024, at 9:30, we paid $1,250.00 for 12 kg, which was 15% less than in 1999."
+MARKUP = (
+    '1. **Open** [the guide](https://example.com/a_b) 🎉, then <sub alias="doctor">Dr.</sub> `Lee` pays $12.'
+)
 WORDS = ["the", "river", "walked", "under", "a", "pale", "evening", "and", "nobody", "spoke", "of", "it"]
 HOSTILE = {
     "one word": "a",
@@ -31,7 +36,23 @@ HOSTILE = {
     "open brackets": "[A <break ",
     "combining marks": "\u0323\u0301",
     "spaces": " ",
+    "open emphasis": " *a",
+    "open links": "[a](",
+    "links": " [a](b.c)",
+    "open tags": '<a b="',
+    "open scripts": "<script>",
+    "pipes": "a|",
+    "list items": "\n1. a",
+    "emoji": "🎉",
 }
+SENTENCES = {
+    "plain": (SENTENCE, OPTIONS),
+    "plain, no language": (SENTENCE, Options()),
+    "numbers": (NUMBERS, OPTIONS),
+    "numbers, no language": (NUMBERS, Options()),
+    "markup, no language": (MARKUP, Options()),
+}
+SWELLING = Options(language="en", pronunciations={"a": "777777777777. " * 9})
 
 
 def book(characters: int) -> str:
@@ -89,13 +110,20 @@ def main() -> None:
         return plan_text(text, OPTIONS, VOICE)
 
     thousand = best_seconds(lambda text: [first_prompt(text) for _ in range(1000)], SENTENCE, 3)
-    print(f"one sentence, planned and tokenized: {thousand:.3f} ms\n")
+    print(f"one sentence, planned and tokenized: {thousand:.3f} ms")
+    for name, (text, options) in SENTENCES.items():
+        plan = functools.partial(plan_text, options=options, pace=VOICE, streaming=True)
+        thousand = best_seconds(lambda text, plan=plan: [plan(text) for _ in range(1000)], text, 3)
+        print(f"one sentence, {name}: {thousand:.3f} ms")
+    print()
 
     size = int(arguments.megabytes * 1e6)
     print(f"{'CPU time':<34}{'characters':>12}{'seconds':>10}{'ten times':>12}{'ratio':>8}")
     report_growth("book", whole, book, size)
     report_growth("book, one paragraph", whole, lambda n: book(n).replace("\n\n", " "), size // 10)
     report_growth("book, a character at a time", by_character, book, size // 100)
+    swollen = functools.partial(plan_text, options=SWELLING, streaming=True)
+    report_growth("words that swell 700 times", swollen, lambda n: "a " * (n // 2), size // 5000)
     for name, unit in HOSTILE.items():
 
         def repeated(characters: int, unit: str = unit) -> str:

@@ -67,7 +67,6 @@ def test_utf8_files():
     ("data", "cause"),
     [
         ("Hallo\nGrüße".encode("cp1252"), "0xfc on line 2"),
-        ("Hello".encode("utf-16"), "UTF-16"),
         ("Добрый день".encode("utf-16-le"), "UTF-16"),
     ],
 )

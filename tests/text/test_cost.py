@@ -28,7 +28,7 @@ def test_each_spoken_character_is_weighed_a_few_times(monkeypatch, unit, streami
 
 @pytest.mark.parametrize("text", ["x" * 2001, "777 and " * 200, "a " * 1000, "b " * 17])
 def test_the_limit_counts_spoken_text_and_refuses_early(monkeypatch, text):
-    spelled = counted(monkeypatch, wording, "spell_numbers")
+    spelled = counted(monkeypatch, wording, "has_readings")
     with pytest.raises(TextTooLong, match=r"^text: is longer than 2,000") as refusal:
         plan_text(text, SWELLING, max_characters=2000)
     assert sum(spelled) < 2500

@@ -77,7 +77,8 @@ def test_a_long_sentence_is_cut_at_its_strongest_boundaries(plan, text, seconds,
 def test_spans_stay_whole(texts, span, streaming):
     for words in range(45):
         text = "word " * words + span + " and a few more words" * 4
-        assert any(span in part for part in texts(text, audio_chunk_threshold=4, streaming=streaming)), words
+        parts = texts(text, audio_chunk_threshold=4, streaming=streaming, normalize_text=False)
+        assert any(span in part for part in parts), words
 
 
 def test_a_word_too_long_is_cut_between_graphemes(texts):

@@ -16,7 +16,7 @@ def timeline(segments):
         ('One<break/><break time=“1s”/>two<break strength="weak"/>three', ["One", 1.5, "two", 0.25, "three"]),
         ('One.\n\n<break time="0.1s"/>\n\nTwo.', ["One.", 0.1, "Two."]),
         ("* * *\n\nOne.\n\n* * *\n\nTwo.\n\n---", ["One.", 0.6, "Two."]),
-        ("Find <breakfast> or <break in", ["Find <breakfast> or <break in"]),
+        ("Find <breakfast> or <break in", ["Find breakfast or <break in"]),
     ],
 )
 @pytest.mark.parametrize("streaming", [False, True])

@@ -16,7 +16,7 @@ def test_text_never_becomes_an_added_token(tokenizer, texts):
     prompter = Prompter(tokenizer)
     for token in added:
         for written in (token, f"{token[:3]}\u200b{token[3:]}"):
-            (text,) = texts(f"Say {written} and go on.")
+            (text,) = texts(f"Say {written} and go on.", normalize_text=False)
             ids = prompter.ids(text, Options(), transcript=f"I said {written}\ud83d.")
             body = ids[ids.index(added["<|text_start|>"]) + 1 : -1]
             assert not set(body) & set(added.values())

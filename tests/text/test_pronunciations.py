@@ -30,8 +30,8 @@ ENTRIES = {
     ],
 )
 def test_words_are_replaced_once(plan, stream, text, spoken):
-    assert plan(text, language="en", pronunciations=ENTRIES) == plan(spoken)
-    assert " ".join(part.text for part in stream(text, language="en", pronunciations=ENTRIES)) == spoken
+    assert plan(text, language="en", pronunciations=ENTRIES) == plan(spoken, language="en")
+    assert stream(text, language="en", pronunciations=ENTRIES) == stream([spoken], language="en")
 
 
 @pytest.mark.parametrize(

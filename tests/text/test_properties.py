@@ -50,7 +50,7 @@ def letters(text):
 @given(TEXT, SECONDS, PACES, st.sampled_from([0.25, 1, 4]), st.booleans())
 def test_cutting_loses_and_repeats_nothing(plan, text, seconds, pace, speed, streaming):
     assume(is_speakable(plain := re.sub("\x1b\\[[0-9;]*m", "", text)))
-    segments = plan(text, pace, streaming, audio_chunk_threshold=seconds, speed=speed)
+    segments = plan(text, pace, streaming, audio_chunk_threshold=seconds, speed=speed, normalize_text=False)
     assert letters("".join(segment.text for segment in segments)) == letters(plain)
     for segment in segments:
         assert segment.text == segment.text.strip() and is_speakable(segment.text)

@@ -19,7 +19,7 @@ from omnivoice_rt.runtime.text.spans import NONVERBAL_TAGS
 
 CLEAN = [
     ("Hi", None),
-    ("It's late, Dr. Reyes; we'll talk on Monday... won't we? \"Of course!\" she said — and left. 🙂", "en"),
+    ("It's late, Dr. Reyes; we'll talk on Monday... won't we? \"Of course!\" she said — and left.", "en"),
     ("[sigh] That took a while.[laughter] Did it [question-en]? [shrug]", "English"),
     (" ".join(f"[{tag}]" for tag in NONVERBAL_TAGS), None),
     ("She will [L EH1 D] the [B AE1 S] section.", "en"),

@@ -25,9 +25,8 @@ _INVISIBLE = regex.compile(
 _LINE_END = re.compile("\r\n?|[\v\x85\u2028]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _OPEN_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;]{0,32})?\Z")
-_LONG_GAP = re.compile(r"\s{2,}")
 # Japanese has its own space, and French its no-break ones beside punctuation.
-_UNTIDY_GAP = re.compile(r"\s{2,}|[\t\n]|(?<!«)[^\S \u3000](?![»?!:;])")
+_UNTIDY_GAP = re.compile(r"\s(?:\s+|(?<=[\t\n])|(?<![ \u3000])(?<!«.)(?![»?!:;]))")
 _UNSPACED = regex.compile(r"[\p{Han}\u3000-\u30ff\uff00-\uffef]")
 # Marks with no letter to sit on or piled past Unicode's stream-safe 30, and joiners in Latin text.
 _MARK = r"[\p{M}\u0640\u200c\u200d]"
@@ -36,6 +35,8 @@ _STRAY = regex.compile(
     rf"^{_MARK}+|(?<=[!-~]){_JOINER}+|{_JOINER}{{1,30}}(?=[A-Za-z])|{_MARK}{{30}}\K{_MARK}+"
 )
 _SPEAKABLE = regex.compile(r"[[\p{L}\p{N}]--\u0640]", regex.V1)
+_CLINGS = regex.compile(r" [\p{Term}\p{Pe}…]")
+_TOUCHING_WORDS = regex.compile(r"[[\w\p{Term}]--[\p{Han}\u3000-\u30ff\uff00-\uffef]][\w--\p{Han}]", regex.V1)
 _TERMINAL = regex.compile(r"\p{Term}")
 _FINAL_MARK = regex.compile(r"""[\p{Term}…)\]}"'“”‘’）】」』»។]""")
 
@@ -49,6 +50,8 @@ class Scrubber:
 
     def feed(self, piece: str) -> str:
         piece = self._open_code + piece
+        if piece.isascii() and piece.isprintable() and not self._after_return:
+            return piece
         self._open_code = code[0] if (code := _OPEN_COLOUR_CODE.search(piece)) else ""
         if not (piece := _INVISIBLE.sub("", _COLOUR_CODE.sub("", piece.removesuffix(self._open_code)))):
             return ""
@@ -64,7 +67,7 @@ class Script:
         self.gap = ""
         """Held until more follows it."""
         self.recent = ""
-        self._comma = False
+        self._comma = self._parts_words = False
         self._written: list[str] = []
 
     def take(self) -> str:
@@ -74,17 +77,20 @@ class Script:
     def write(self, text: str) -> None:
         text = self.gap + text.replace(SOFT_HYPHEN, "")
         body = text.rstrip()
-        self.gap = _LONG_GAP.sub(_shortened, text[len(body) :])
+        gap = text[len(body) :]
+        self.gap = _shortened(gap) if len(gap) > 1 else gap
         if not body:
             return
         last = self.recent[-1:]
         body = _UNTIDY_GAP.sub(_closed, (last + body).lstrip())[len(last) :]
-        if body[0] != PARAGRAPH:
-            if last == STOP:
+        if last and body[0] != PARAGRAPH:
+            if last == STOP or (self._parts_words and _CLINGS.match(body)):
                 body = body.lstrip()
-            elif self._comma and last not in ("", BREAK):
+            elif self._comma and last != BREAK:
                 body = _comma_after(last) + body.lstrip()
-        self._comma = False
+            elif self._parts_words and _TOUCHING_WORDS.match(last + body[0]):
+                body = " " + body
+        self._comma = self._parts_words = False
         self._append(body)
 
     def add_comma(self) -> None:
@@ -92,30 +98,33 @@ class Script:
         self._comma = True
 
     def end_sentence(self) -> None:
-        if self.recent[-1:] not in ("", STOP, BREAK) and self.gap != PARAGRAPH:
+        if self.recent and self.gap == PARAGRAPH:
+            self._append(PARAGRAPH + STOP)
+            self.gap = ""
+        elif self.recent[-1:] not in ("", STOP, BREAK):
             self._append(STOP)
 
     def end_paragraph(self) -> None:
         self.gap = PARAGRAPH
 
-    def close_gap(self) -> None:
-        if self.gap != PARAGRAPH:
-            self.gap = ""
+    def part_words(self) -> None:
+        """Something unspoken stood here. Words stay apart, and punctuation closes up."""
+        self._parts_words = True
 
     def _append(self, text: str) -> None:
         self._written.append(text)
         self.recent = (self.recent + text)[-_RECENT:]
 
 
-def _shortened(gap: re.Match[str]) -> str:
-    if gap[0].count("\n") > 1 or PARAGRAPH in gap[0]:
+def _shortened(gap: str) -> str:
+    if gap.count("\n") > 1 or PARAGRAPH in gap:
         return PARAGRAPH
-    return "\n" if "\n" in gap[0] else " "
+    return "\n" if "\n" in gap else " "
 
 
 def _closed(gap: re.Match[str]) -> str:
     """A wrapped line goes on after a space, except in scripts that are written without any."""
-    if (short := _shortened(gap)) != "\n":
+    if (short := _shortened(gap[0])) != "\n":
         return short
     return "" if is_unspaced(gap.string[gap.start() - 1]) and is_unspaced(gap.string[gap.end()]) else " "
 

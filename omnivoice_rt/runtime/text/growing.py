@@ -80,7 +80,7 @@ class GrowingCutter:
 
     def _take(self, cut: int) -> str:
         segment, self.held = self.held[:cut], self.held[cut:]
-        self._weight, taken = weigh(self.held), weigh(segment)
+        self._weight, taken = weigh(self.held), weigh(segment) if self.held else 0.0
         self._boundaries = [
             _Boundary(position - cut, weight - taken, end)
             for position, weight, end in self._boundaries

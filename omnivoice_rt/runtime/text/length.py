@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import re
 import unicodedata
 from dataclasses import dataclass
 
@@ -28,7 +30,7 @@ _BLOCKS = [
 # Digits left in the text are spoken as words, "seven hundred" for one of them, and so are their signs.
 # A digit after a capital marks a tone or a stress.
 _UNSPELLED = regex.compile(r"(?<![A-Z])\d|[%\p{Sc}](?=\d)|(?<=\d ?)[%\p{Sc}]")
-_DIGIT = regex.compile(r"\d")
+_DIGIT = re.compile(r"\d")
 _UNSPELLED_EXTRA = 4.5
 _SHORT_FRAMES = 50
 
@@ -54,10 +56,13 @@ class Pace:
     transcript: str = "Nice to meet you."
     frames: int = 25
 
-    @property
+    @functools.cached_property
     def weight_per_frame(self) -> float:
         weight = weigh(self.transcript)
-        return weight / self.frames if weight and self.frames > 0 else Pace().weight_per_frame
+        return weight / self.frames if weight and self.frames > 0 else DEFAULT_PACE.weight_per_frame
+
+
+DEFAULT_PACE = Pace()
 
 
 def character_weights(text: str) -> list[float]:
@@ -69,12 +74,12 @@ def character_weights(text: str) -> list[float]:
 
 
 def weigh(text: str) -> float:
-    return sum(character_weights(text))
+    return sum(character_weights(text)) if text else 0.0
 
 
 def estimate_frames(text: str, pace: Pace | None = None) -> float:
     """The frames that `text` takes at `pace`, before speed and rounding."""
-    return _boosted(weigh(text) / (pace or Pace()).weight_per_frame)
+    return _boosted(weigh(text) / (pace or DEFAULT_PACE).weight_per_frame)
 
 
 def _boosted(frames: float) -> float:

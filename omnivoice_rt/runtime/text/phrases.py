@@ -17,24 +17,27 @@ from omnivoice_rt.runtime.text.cleaning import BREAK, PARAGRAPH, STOP, is_speaka
 from omnivoice_rt.runtime.text.length import weigh
 from omnivoice_rt.runtime.text.markup.cursor import Undecided
 from omnivoice_rt.runtime.text.markup.reader import MarkupReader
-from omnivoice_rt.runtime.text.numbers import ORDINAL_DOT_LANGUAGES
+from omnivoice_rt.runtime.text.numbers import ORDINAL_DOT_LANGUAGES, continues_after_dot
 from omnivoice_rt.runtime.text.spans import TAG, inside_spans
 from omnivoice_rt.runtime.text.wording import Wording
 
 _REACH = 128  # a phrase's end begins within this many characters
 _VIEW = _REACH + 64
 _SHORT_TAIL = 12.0  # the weight of about two words
+_TELLING = 32  # fewer characters say too little of their language
 _PIECE = 2048  # raw text is read this much at a time, so that a caller can stop early
 
 MARKS = r"\p{Term}…—។།"
 # What belongs to the mark before it. A quote that also opens in some language closes only before a space.
 CLOSERS = rf"""(?:[\p{{Pe}}\p{{Pf}}"'*_]|\p{{Pi}}(?=\s)|\p{{Zs}}»(?=\s)| ?{TAG})*+"""
 _ENDING = regex.compile(rf"(?P<marks>[{MARKS}]++){CLOSERS}(?P<gap>\p{{Zs}}?)|[{PARAGRAPH}{STOP}{BREAK}]")
-_LAST_MARK = regex.compile(rf"""(?r)([{MARKS}])(?:[\p{{Pe}}\p{{Pf}}\p{{Pi}}"'\s]|{TAG})*""")
+_LAST_MARK = regex.compile(rf"""(?r)([{MARKS}])(?:[\p{{Pe}}\p{{Pf}}\p{{Pi}}"'*_\s]|{TAG})*""")
 _NEXT_WORD = regex.compile(rf"(?!\[[a-z-]*+\Z)[^\p{{L}}\p{{N}}{STOP}{BREAK}]*+.", regex.DOTALL)
 _FULL_STOP = regex.compile(rf"[[\p{{STerm}}។།{STOP}]--၊]", regex.V1)
+_END_OF_SENTENCE = regex.compile(rf"\p{{STerm}}\s|[。！？{PARAGRAPH}{STOP}{BREAK}]")
 _HAN_OR_KANA = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
 _ORDINAL = regex.compile(r"(?<!\d)\d{1,3}\. ?\Z")
+_DIGIT = regex.compile(r"\d")
 _TAG = regex.compile(f" ?{TAG}")
 _OPENER_OF_LAST_WORD = regex.compile(r"""(?<!\S)[\p{Ps}\p{Pi}"'*_]++(?=\S++(?<=\.) \Z)""")
 _SPACE_BETWEEN_WORDS = regex.compile(r"(?r)(?<!\d\S{0,3}) (?!\S?\d)")
@@ -58,6 +61,7 @@ class End(IntEnum):
 
 
 _SIGNS = {STOP: End.SENTENCE, PARAGRAPH: End.PARAGRAPH, BREAK: End.BREAK}
+_ALL_SIGNS = "".join(_SIGNS)
 
 
 class Phrase(NamedTuple):
@@ -78,7 +82,8 @@ class PhraseReader:
 
     def feed(self, piece: str) -> Iterator[Phrase]:
         """The phrases that `piece` completes, made on demand. Any that are left come first next time."""
-        self._unread += (piece[start : start + _PIECE] for start in range(0, len(piece), _PIECE))
+        for start in range(0, len(piece), _PIECE):
+            self._unread.append(piece[start : start + _PIECE])
         while True:
             for phrase in self._phrases:  # noqa: UP028 (dropping `yield from` would close them)
                 yield phrase
@@ -90,24 +95,28 @@ class PhraseReader:
     @property
     def pending(self) -> bool:
         """Whether an idle flush would give something to say."""
-        text = self._held + self._markup.flushable
+        text = self._held + self._markup.flushable(keep_number=True)
         return is_speakable(text[: self._unfinished(text, keep_number=True)])
 
     @property
     def holds_number(self) -> bool:
-        text = self._held + self._markup.flushable
-        return is_speakable(text[self._unfinished(text, True) : self._unfinished(text, False)])
+        text = self._held + self._markup.flushable(keep_number=False)
+        number = text[self._unfinished(text, keep_number=True) : self._unfinished(text, keep_number=False)]
+        return is_speakable(number) or self._markup.flushable(True) != self._markup.flushable(False)
 
     def flush(self, *, idle: bool = False, keep_number: bool = False) -> Iterator[Phrase]:
         """The phrases of all the text so far, taken as finished. If `idle`, but for a half-written tag."""
         yield from self.feed("")
-        self._held += self._markup.flush(idle=idle)
-        yield from self._read(finished=False)
-        end = self._unfinished(self._held, keep_number) if idle else len(self._held)
-        self._held, kept, self._passed = self._held[:end], self._held[end:], 0
+        self._held += self._markup.flush(idle=idle, keep_number=keep_number)
+        kept = ""
+        if idle:
+            yield from self._read(finished=False)
+            end = self._unfinished(self._held, keep_number)
+            self._held, kept = self._held[:end], self._held[end:]
         yield from self._read(finished=True)
-        self._held = kept
-        self._wording.interrupt(goes_on=bool(kept))
+        self._held, self._passed = kept, 0
+        if not idle:
+            self._wording.end_sentence()
 
     def _unfinished(self, text: str, keep_number: bool) -> int:
         """Where the phonemes or the number that `text` ends in begin, or else its length."""
@@ -119,27 +128,45 @@ class PhraseReader:
         return len(text)
 
     def _read(self, finished: bool) -> Iterator[Phrase]:
+        wording = self._wording
         while view := self._held[:_VIEW]:
+            complete = finished or len(view) == _VIEW
             try:
-                length, end = self._first_phrase(view, finished or len(view) == _VIEW)
+                if not (first := self._first_phrase(view, complete)):
+                    return
+                length, end = first
+                text = wording.pronounce(view[:length].rstrip(_ALL_SIGNS))
+                language = wording.language
+                if wording.must_detect(text):
+                    language = self._detected(view, length, end, complete)
             except Undecided:
                 return
             self._held, self._passed = self._held[length:], 0
-            yield from self._spoken(view[:length], end)
+            yield from self._spoken(text, language, end, sign=view[length - 1])
 
-    def _first_phrase(self, view: str, complete: bool) -> tuple[int, End]:
+    def _detected(self, view: str, length: int, end: End, complete: bool) -> str | None:
+        """The language of `view[:length]`. A clause that tells too little waits for its sentence."""
+        if end >= End.SENTENCE:
+            return self._wording.detect(view[:length])
+        if length >= _TELLING and (language := self._wording.detect(view[:length])):
+            return language
+        if not (stop := _END_OF_SENTENCE.search(view, length)) and not complete:
+            raise Undecided
+        return self._wording.detect(view[: stop.end() if stop else None])
+
+    def _first_phrase(self, view: str, complete: bool) -> tuple[int, End] | None:
         """The length and the end of the phrase that `view` begins with."""
         while (ending := _ENDING.search(view, self._passed)) and ending.start() < _REACH:
             if end := self._end_at_marks(ending, complete) if ending["marks"] else _SIGNS[ending[0]]:
                 return ending.end(), end
             self._passed = ending.end()
         if not complete:
-            raise Undecided
+            return None
         return len(view) if len(view) <= _REACH else self._harmless_cut(view), End.NOTHING
 
     def _end_at_marks(self, ending: regex.Match[str], complete: bool) -> End:
         before, after, marks = ending.string[: ending.end()], ending.string[ending.end() :], ending["marks"]
-        if not (next_word := _NEXT_WORD.match(after)):
+        if not (next_word := after and _NEXT_WORD.match(after)):
             if complete:
                 return End.SENTENCE if ending["gap"] and _FULL_STOP.search(marks) else End.NOTHING
             raise Undecided
@@ -148,7 +175,7 @@ class PhraseReader:
             # With no space after it, an ASCII mark is part of a number, an address or an abbreviation.
             or (not ending["gap"] and marks.isascii() and not _HAN_OR_KANA.match(after))
             or (before[: ending.start()][-1:].isdigit() and after[0].isdigit())
-            or not is_speakable(_TAG.sub("", before))
+            or not is_speakable(_untagged(before))
             or self._wording.may_continue(before)
         ):
             return End.NOTHING
@@ -165,14 +192,20 @@ class PhraseReader:
 
         if next_word.islower() and before[-2] not in ".!?":
             return False  # "Stop!" he said, with the opening quote out of view
-        if (ordinal := _ORDINAL.search(before)) and (
-            self._wording.language in ORDINAL_DOT_LANGUAGES or not before[: ordinal.start()].strip()
-        ):
-            return False
+        language = self._wording.language
+        if before.endswith(". ") and _DIGIT.search(before[-12:] + next_word):
+            if self._wording.must_detect(before + next_word):
+                language = self._wording.detect(before)
+            if (ordinal := _ORDINAL.search(before)) and (
+                language in ORDINAL_DOT_LANGUAGES or not before[: ordinal.start()].strip()
+            ):
+                return False
+            if continues_after_dot(before, next_word, language):
+                return False
         # sentencex knows "Dr." but not "(Dr.", and does not look past a tag or Markdown's stars.
-        before = _OPENER_OF_LAST_WORD.sub("", _TAG.sub("", before).replace("*", ""))
+        before = _OPENER_OF_LAST_WORD.sub("", _untagged(before).replace("*", ""))
         # Only the next word's first letter is known. Alone, it could pass for the word "A" or "I".
-        sentences = sentencex.segment(self._wording.language or "en", before + next_word + "x")
+        sentences = sentencex.segment(language or "en", before + next_word + "x")
         return len(sentences) > 1 and len(sentences[-1].strip()) <= len(next_word) + 1
 
     def _harmless_cut(self, view: str) -> int:
@@ -186,28 +219,30 @@ class PhraseReader:
         grapheme = _GRAPHEME.match(view, cut - 1 if cut > 0 else _REACH)
         return grapheme.end() if grapheme else _REACH
 
-    def _spoken(self, written: str, end: End) -> Iterator[Phrase]:
+    def _spoken(self, text: str, language: str | None, end: End, sign: str) -> Iterator[Phrase]:
         """Pronunciations and numbers each multiply a phrase's length, so it is cut up again after each."""
-        sign = written[-1] if written[-1] in _SIGNS else ""
-        parts = (
-            part
-            for pronounced in self._parts(self._wording.pronounce(written.removesuffix(sign)))
-            for part in self._parts(self._wording.spell(pronounced))
-        )
-        last = next(parts)
-        for part in parts:
-            yield Phrase(last, End.NOTHING)
-            last = part
+        last = ""
+        for pronounced in self._parts(text):
+            for part in self._parts(self._wording.spell(pronounced, language)):
+                if last:
+                    yield Phrase(last, End.NOTHING)
+                last = part
+        if end >= End.SENTENCE:
+            self._wording.end_sentence()
         seconds = self._markup.breaks.seconds.popleft() if sign == BREAK else 0.0
         yield Phrase(_stopped(last) if sign == STOP else last, end, seconds)
 
-    def _parts(self, text: str) -> Iterator[str]:
-        start = 0
+    def _parts(self, text: str) -> list[str]:
+        parts, start = [], 0
         while len(text) - start > 2 * _VIEW:
             end = start + self._harmless_cut(text[start : start + _VIEW])
-            yield text[start:end]
+            parts.append(text[start:end])
             start = end
-        yield text[start:]
+        return [*parts, text[start:]]
+
+
+def _untagged(text: str) -> str:
+    return _TAG.sub("", text) if "[" in text else text
 
 
 def _stopped(text: str) -> str:

@@ -13,7 +13,7 @@ from omnivoice_rt.runtime.text.breaks import Faults, Pause
 from omnivoice_rt.runtime.text.cleaning import is_speakable
 from omnivoice_rt.runtime.text.duration import frames_to_fill, share_frames
 from omnivoice_rt.runtime.text.growing import GrowingCutter
-from omnivoice_rt.runtime.text.length import Pace, Ruler, weigh
+from omnivoice_rt.runtime.text.length import DEFAULT_PACE, Pace, Ruler, weigh
 from omnivoice_rt.runtime.text.markup.reader import MarkupReader
 from omnivoice_rt.runtime.text.phrases import End, Phrase, PhraseReader
 from omnivoice_rt.runtime.text.whole import WholeCutter
@@ -206,10 +206,11 @@ class _Assembler:
 
 
 def _ruler(options: Options, pace: Pace | None, frame_rate: float, max_frames: int | None) -> Ruler:
-    resolve_instruct(options.instruct or "", "")  # fails the request now, not at its first prompt
+    if options.instruct:
+        resolve_instruct(options.instruct, "")  # fails the request now, not at its first prompt
     limit = int(options.audio_chunk_threshold * frame_rate)
     return Ruler(
-        weight_per_frame=(pace or Pace()).weight_per_frame,
+        weight_per_frame=(pace or DEFAULT_PACE).weight_per_frame,
         speed=options.speed,
         frame_rate=frame_rate,
         max_frames=limit if max_frames is None else max(1, min(limit, max_frames)),
@@ -220,7 +221,8 @@ def _ruler(options: Options, pace: Pace | None, frame_rate: float, max_frames: i
 def _reader(
     options: Options, pace: Pace | None, default_language: str | None, faults: Faults
 ) -> PhraseReader:
-    return PhraseReader(MarkupReader(faults), Wording(options, default_language))
+    wording = Wording(options, default_language, pace.transcript if pace else "")
+    return PhraseReader(MarkupReader(wording, faults), wording)
 
 
 def _read(text: str, reader: PhraseReader, max_characters: int) -> list[Phrase]:

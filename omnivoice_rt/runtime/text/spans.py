@@ -34,6 +34,11 @@ def rewrite_prose(text: str, rewrite: Callable[[str], str]) -> str:
     return "".join(parts)
 
 
+def prose_of(text: str) -> str:
+    """`text` without its tags, phonemes and addresses."""
+    return _VERBATIM.sub(" ", text)
+
+
 def inside_spans(text: str) -> bytearray:
     """For each position, whether a cut there would split a tag, phonemes, pinyin, an address or a number."""
     inside = bytearray(len(text) + 1)

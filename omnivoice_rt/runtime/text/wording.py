@@ -4,21 +4,26 @@ from __future__ import annotations
 
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.cleaning import composed
+from omnivoice_rt.runtime.text.detection import detect_language
 from omnivoice_rt.runtime.text.languages import optional_language
-from omnivoice_rt.runtime.text.numbers import spell_numbers
+from omnivoice_rt.runtime.text.numbers import find_readings, has_readings, spell_numbers
 from omnivoice_rt.runtime.text.pronunciations import compile_pronunciations
 from omnivoice_rt.runtime.text.spans import rewrite_prose
 
+_REMEMBERED = 200
+_LEAD = 48
+
 
 class Wording:
-    def __init__(self, options: Options, default_language: str | None) -> None:
+    def __init__(self, options: Options, default_language: str | None, transcript: str) -> None:
         self.language = optional_language(options.language) or optional_language(default_language)
-        self._spells = options.normalize_text
-        self._pronunciations = (
-            compile_pronunciations(options.pronunciations) if options.pronunciations else None
-        )
-        self._last = ""
-        self._lead = ""
+        """If there is none, each sentence's is detected."""
+        self.normalizes = options.normalize_text
+        entries = options.pronunciations
+        self._pronunciations = compile_pronunciations(entries) if entries else None
+        self._transcript = transcript
+        self._sentence = ""
+        self._earlier = ""
 
     def may_continue(self, text: str) -> bool:
         """Whether `text` may end inside an entry of the pronunciations."""
@@ -28,15 +33,31 @@ class Wording:
         text = composed(text)
         return rewrite_prose(text, self._pronunciations.apply) if self._pronunciations else text
 
-    def spell(self, text: str) -> str:
-        if not self._spells:
-            return text
-        lead, self._lead, self._last = self._lead, "", text
-        spoken = spell_numbers(lead + text, self.language)
-        if not lead or spoken.startswith(spoken_lead := spell_numbers(lead, self.language)):
-            return spoken.removeprefix(spoken_lead) if lead else spoken
-        return spell_numbers(text, self.language)
+    def must_detect(self, text: str) -> bool:
+        return self.language is None and self.normalizes and has_readings(text)
 
-    def interrupt(self, *, goes_on: bool) -> None:
-        """A flush has cut the text. If it goes on, "Your PIN is" still tells how to read the rest."""
-        self._lead = self._last if goes_on else ""
+    def detect(self, text: str) -> str | None:
+        """The language of the sentence that goes on with `text`."""
+        return detect_language(self._sentence + text, self._earlier, self._transcript)
+
+    def language_after(self, text: str) -> str | None:
+        """The language to go on in after `text`, whatever else has been read."""
+        return self.language or detect_language(text, "", self._transcript)
+
+    def end_sentence(self) -> None:
+        self._earlier = f"{self._earlier} {self._sentence}"[-_REMEMBERED:]
+        self._sentence = ""
+
+    def spell(self, text: str, language: str | None) -> str:
+        """The words before a phrase may tell how to read it: "Springfield, " or, before a flush, "PIN: "."""
+        lead, self._sentence = self._sentence[-_LEAD:], (self._sentence + text)[-_REMEMBERED:]
+        if not self.normalizes or not has_readings(text):
+            return text
+        if lead:
+            found = [reading for reading in find_readings(lead + text, language) if reading.end > len(lead)]
+            if not found or found[0].start >= len(lead):
+                text = lead + text
+                for start, end, reading in reversed(found):
+                    text = text[:start] + reading + text[end:]
+                return text[len(lead) :]
+        return spell_numbers(text, language)

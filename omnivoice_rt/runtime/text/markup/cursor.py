@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+import re
+
 import regex
+
+from omnivoice_rt.runtime.text.cleaning import PARAGRAPH, Script
 
 BEHIND = 64  # no pattern may look further back than this
 NEAR = 400
 FAR = 200_000  # for what is never spoken: a script, a comment, an address with a picture in it
 
+# A letter or digit of a script that parts its words with spaces. Korean joins its particles to any word.
+SPACED_LETTER = r"(?![\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Hangul}])[\p{L}\p{M}\p{N}]"
 # A full stop that is surely a sentence's, and not that of "Dr." or "e.g.".
-_SURE_STOP = r"""(?<!\b\p{Lu}\p{L}{0,3}|\.\p{L}|\bvs|[\s\d.])\p{STerm}[\p{Pe}\p{Pf}"'*_]{0,4}\s"""
-AFTER_SENTENCE = rf"(?:{_SURE_STOP}|[。！？])"
-NEXT_SENTENCE = rf"(?<={AFTER_SENTENCE})[^\p{{Ll}}\p{{Pe}}\p{{Pf}}\s*_]|(?<=\n[ \t]{{0,16}})\n"
+_SURE_STOP = r"""(?<!\b\p{Lu}\p{L}{0,3}|\.\p{L}|\bvs|[\s\d.])[.!?।؟][\p{Pe}\p{Pf}"'*_]{0,4}[ \n]{1,3}"""
+_AFTER_SENTENCE = rf"(?:{_SURE_STOP}|[。！？])"
+NEXT_SENTENCE = rf"[^\p{{Ll}}\p{{Pe}}\p{{Pf}}\s*_](?<={_AFTER_SENTENCE}.)|\n(?<=\n[ \t]{{0,16}}\n)"
+_ENDS_SENTENCE = regex.compile(rf"(?<={_AFTER_SENTENCE})")
 
 
 class Undecided(Exception):
@@ -24,8 +31,7 @@ class Cursor:
     def __init__(self) -> None:
         self.finished = False
         """Whether to take the text so far as all that there is."""
-        self.offset = 0
-        """How many characters have been passed."""
+        self._forgotten = 0
         self._text = ""
         self._at = 0
         self._searched: dict[tuple[regex.Pattern[str], int], int] = {}
@@ -34,6 +40,12 @@ class Cursor:
         forgotten = max(0, self._at - BEHIND)
         self._text = self._text[forgotten:] + piece
         self._at -= forgotten
+        self._forgotten += forgotten
+
+    @property
+    def offset(self) -> int:
+        """How many characters have been passed."""
+        return self._forgotten + self._at
 
     @property
     def character(self) -> str:
@@ -71,10 +83,14 @@ class Cursor:
     def take(self, length: int) -> str:
         taken = self._text[self._at : self._at + length]
         self._at += len(taken)
-        self.offset += len(taken)
         self._searched.clear()
         return taken
 
-    def take_until(self, sign: regex.Pattern[str]) -> str:
+    def take_until(self, sign: re.Pattern[str]) -> str:
         found = sign.search(self._text, self._at)
         return self.take((found.start() if found else len(self._text)) - self._at)
+
+    def release_sentence(self, script: Script) -> None:
+        """Before a long look ahead, so that a sentence that has just ended does not wait for the next."""
+        if script.gap == PARAGRAPH or _ENDS_SENTENCE.match(self._text, self._at):
+            script.end_sentence()
