@@ -87,6 +87,15 @@ def test_ssml_and_the_dictionary(service):
     assert len(response.audio) > 2 * 22_050 * 2
 
 
+def test_an_unknown_tag_does_not_end_a_stream_that_has_begun(service):
+    texts = ["Good day.", '<speak><prosody rate="2">Come</prosody> in<break time="2s"/>now.</speak>']
+    assert [reply.meta.text for reply in service.synthesize_online(texts, "ann") if reply.meta.text] == [
+        "Good day.",
+        "Come in",
+        "now.",
+    ]
+
+
 @pytest.mark.parametrize("method", ["synthesize", "synthesize_online"])
 @pytest.mark.parametrize(
     ("arguments", "field"),
