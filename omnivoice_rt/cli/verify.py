@@ -59,14 +59,16 @@ def _speak(args: argparse.Namespace) -> list[str]:
 
 
 def _expected(checkpoint: Checkpoint, reference: Checkpoint) -> list[Case]:
-    from omnivoice_rt.runtime.backends.check import read_cases
-    from omnivoice_rt.runtime.backends.pytorch.exact import exact_cases
+    from omnivoice_rt.runtime.backends.probes import stored_cases
     from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-    from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 
     if (reference.backbone, reference.codec) != (checkpoint.backbone, checkpoint.codec):
         raise InvalidRequest("against", f"{reference.name} has other sizes than {checkpoint.name}")
-    return read_cases(reference.folder / PROBES) if isinstance(reference, Bundle) else exact_cases(reference)
+    if isinstance(reference, Bundle):
+        return stored_cases(reference)
+    from omnivoice_rt.runtime.backends.pytorch.exact import exact_cases
+
+    return exact_cases(reference)
 
 
 def _print_row(frames: str, stage: str, row: Agreement) -> None:

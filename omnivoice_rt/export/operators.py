@@ -39,8 +39,8 @@ class GatheredAttention:
     def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         # The heads that share their keys lie end to end, so that no key is copied.
         stacked = query.reshape(query.shape[0], self._config.kv_heads, -1, self._config.head_dim)
-        scores = (stacked * self._config.head_dim**-0.5) @ key.transpose(2, 3)
-        return ((scores.float() + self._mask).softmax(-1).to(value.dtype) @ value).reshape(query.shape)
+        scores = (stacked * self._config.head_dim**-0.5).float() @ key.float().transpose(2, 3)
+        return ((scores + self._mask).softmax(-1).to(value.dtype) @ value).reshape(query.shape)
 
 
 class FusedAttention(GatheredAttention):

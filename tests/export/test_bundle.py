@@ -41,6 +41,15 @@ def test_graphs_take_none_of_the_cpus_own_ways(bundle):
     assert not used & {"Round", "ScatterND"}
 
 
+def test_the_plain_graph_keeps_attentions_scores_in_float32(exports):
+    import onnx
+
+    graph = onnx.load(exports.bundle("fp16", "plain") / "backbone.onnx").graph
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.value_info}
+    products = [types[node.output[0]] for node in graph.node if node.op_type == "MatMul"]
+    assert products == [onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16] * 2
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

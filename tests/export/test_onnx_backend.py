@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-import torch
 
 from omnivoice_rt import InvalidRequest, Synthesizer
 from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, compare, read_cases
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
-from omnivoice_rt.runtime.errors import CheckpointError, EngineError
+from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 from tests.jobs import backend_for, make_job, render
@@ -63,14 +62,14 @@ def test_what_a_bundle_cannot_do_is_said(onnx, exports):
 
 
 def test_one_long_sequence_is_not_padded_with_many_short_ones(onnx, monkeypatch):
-    from omnivoice_rt.runtime.backends.onnx_runtime import Session
+    from omnivoice_rt.runtime.backends.onnx.session import Session
 
     shapes, run = [], Session.run
 
-    def recorded(self, inputs, output):
+    def recorded(self, inputs, *outputs):
         if "members" in inputs:
             shapes.append((len(inputs["x"]), *inputs["members"].shape))
-        run(self, inputs, output)
+        return run(self, inputs, *outputs)
 
     monkeypatch.setattr(Session, "run", recorded)
     render(onnx.engine, [make_job(4, text=600, num_step=8), *(make_job(2, num_step=2) for _ in range(12))])
@@ -97,28 +96,6 @@ def test_settings_that_a_bundle_refuses(bundle, arguments, message):
 def test_a_checkpoint_on_a_graph_backend_is_pointed_to_export():
     with pytest.raises(InvalidRequest, match="omnivoice-rt export"):
         Synthesizer("random-small", backend="onnx")
-
-
-@pytest.mark.filterwarnings("ignore:Specified provider")
-@pytest.mark.parametrize("listed", [False, True])
-def test_a_missing_cuda_provider_is_never_replaced_by_the_cpu(bundle, monkeypatch, listed):
-    from omnivoice_rt.runtime.backends import onnx_runtime
-
-    if "CUDAExecutionProvider" in onnx_runtime.ort.get_available_providers():
-        pytest.skip("needs an onnxruntime without CUDA")
-    monkeypatch.setattr(onnx_runtime, "_provider", lambda device: ("CUDAExecutionProvider", {}))
-    if listed:
-        monkeypatch.setattr(onnx_runtime.ort, "get_available_providers", lambda: ["CUDAExecutionProvider"])
-    with pytest.raises(EngineError, match="could not start" if listed else "has no CUDAExecutionProvider"):
-        onnx_runtime.Session(bundle / "backbone.onnx", torch.device("cuda", 0))
-
-
-def test_operators_that_a_provider_leaves_to_the_cpu_are_found(bundle):
-    pytest.importorskip("onnxruntime", "1.24")
-    from omnivoice_rt.runtime.backends.onnx_runtime import Session
-
-    session = Session(bundle / "backbone.onnx", torch.device("cpu"))
-    assert {"Attention", "Gemm"} <= session._heavy_operators_outside("CUDAExecutionProvider")
 
 
 @pytest.mark.parametrize("backend", ["torch", "onnx"])

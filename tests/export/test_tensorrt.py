@@ -55,6 +55,30 @@ def test_the_other_backbones_build(rtx, exports, copied, kind):
     assert engine.stat().st_size > (bundle.folder / "backbone.onnx.data").stat().st_size
 
 
+@pytest.mark.filterwarnings("ignore:.*Timing cache:DeprecationWarning")
+@pytest.mark.parametrize("kind", [("fused", "backbone"), ("plain", "backbone"), ("fused", "decoder")])
+def test_every_sum_of_an_fp16_engine_is_float32(rtx, exports, monkeypatch, kind):
+    (operators, graph), sums = kind, []
+
+    def inspect(builder, network, config):
+        makers = {layer.get_output(i).name: layer for layer in network for i in range(layer.num_outputs)}
+        waiting, seen = [network.get_output(0).name], set()
+        while waiting:
+            if (name := waiting.pop()) in makers and name not in seen:
+                seen.add(name)
+                inputs = [makers[name].get_input(i) for i in range(makers[name].num_inputs)]
+                waiting += [tensor.name for tensor in inputs if tensor is not None]
+                if makers[name].type.name in ("MATRIX_MULTIPLY", "CONVOLUTION", "ATTENTION_INPUT"):
+                    sums.append({tensor.dtype.name for tensor in inputs} - {"BOOL"})
+
+    monkeypatch.setattr(rtx.Builder, "build_serialized_network", inspect)
+    bundle = open_checkpoint(exports.bundle("fp16", operators))
+    with pytest.raises(EngineError, match="could not build"):
+        EngineFiles(bundle)._build(graph, profiles(bundle, 64)[graph])
+    count = 16 if graph == "decoder" else 12 if operators == "fused" else 14
+    assert sums == [{"FLOAT"}] * count
+
+
 def test_a_stale_or_damaged_engine_is_rebuilt(rtx, bundle, copied, monkeypatch):
     bundle, builds = open_checkpoint(copied(bundle)), []
     shapes = profiles(bundle, 128)["backbone"]
@@ -69,6 +93,8 @@ def test_a_stale_or_damaged_engine_is_rebuilt(rtx, bundle, copied, monkeypatch):
 
     assert rebuilds() and not rebuilds()
     monkeypatch.setattr(tensorrt_engines.library()[0], "__version__", "99.0")
+    assert rebuilds()
+    monkeypatch.setattr(tensorrt_engines, "_RECIPE", 1)
     assert rebuilds()
     bundle.manifest.sha256["backbone.onnx.data"] = "other weights"
     assert rebuilds()

@@ -2,11 +2,10 @@ import json
 
 import numpy as np
 import pytest
-import torch
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.backends import check
+from omnivoice_rt.runtime.backends import check, probes
 from omnivoice_rt.runtime.backends.pytorch import exact
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.hashing import file_hash
@@ -29,20 +28,17 @@ def true_half(monkeypatch):
     """ONNX Runtime's CPU provider widens fp16, which hides an overflow. ONNX's own evaluator does not."""
     from onnx.reference import ReferenceEvaluator
 
-    from omnivoice_rt.runtime.backends import onnx_runtime
-
     class Evaluated:
-        def __init__(self, path, device):
-            self._evaluator = ReferenceEvaluator(onnx.load(path))
+        def __init__(self, bundle, graph, device, repacked=False):
+            self._evaluator = ReferenceEvaluator(onnx.load(bundle.folder / f"{graph}.onnx"))
 
-        def run(self, inputs, output):
+        def run(self, inputs, fetched, held=()):
             with np.errstate(all="ignore"):
-                result = self._evaluator.run(None, {name: value.numpy() for name, value in inputs.items()})
-            output.copy_(torch.from_numpy(result[0]))
+                return self._evaluator.run([*fetched, *held], inputs)
 
     read = check.read_cases
-    monkeypatch.setattr(onnx_runtime, "Session", Evaluated)
-    monkeypatch.setattr(check, "read_cases", lambda path: read(path)[:2])  # It is slow.
+    monkeypatch.setattr("omnivoice_rt.runtime.backends.onnx.version1.Session", Evaluated)
+    monkeypatch.setattr(probes, "read_cases", lambda path: read(path)[:2])  # It is slow.
 
 
 def rewrite(bundle, graph, change):

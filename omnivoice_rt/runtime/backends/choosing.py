@@ -87,9 +87,9 @@ def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Ba
         from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
 
         return TensorRtBackend.fastest(bundle, placement)
-    from omnivoice_rt.runtime.backends.onnx_runtime import OnnxBackend
+    from omnivoice_rt.runtime.backends.onnx.version1 import Version1Backend
 
-    onnx = OnnxBackend(bundle, placement)
+    onnx = Version1Backend(bundle, placement)
     if device == "auto" and exported != "int8" and has_nvidia_gpu():
         onnx.hindrances.append("For the GPU, ask for backend tensorrt, or onnx on device cuda")
     return onnx

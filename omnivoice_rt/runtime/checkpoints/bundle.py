@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, Checkpoint, read_higgs
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
+from omnivoice_rt.runtime.checkpoints.files import Stamps, TensorFiles, read_json
 from omnivoice_rt.runtime.checkpoints.manifest import ENCODER, TABLES, Manifest
 from omnivoice_rt.runtime.checkpoints.shapes import Shapes, backbone_shapes, decoder_shapes
 from omnivoice_rt.runtime.errors import CheckpointError
@@ -34,10 +36,26 @@ class Bundle(Checkpoint):
             manifest.source.is_random,
         )
         self._encoder_files = [name for name in manifest.sha256 if name.startswith(ENCODER)]
-        self._check([name for name in manifest.sha256 if name not in self._encoder_files])
+        needed = [name for name in manifest.sha256 if name not in self._encoder_files]
+        self._stamps = Stamps(folder / name for name in needed)
+        self._check(needed)
         tables = TensorFiles(folder / TABLES).require(table_shapes(self.backbone, self.codec))
         self.weights = self.codec_weights = tables
-        _ = self.codec_id  # Every request with a voice needs it, and the file may be gone by then.
+        with self.unchanged():
+            _ = self.codec_id  # Every request with a voice needs it, and the file may be gone by then.
+
+    @contextlib.contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """What is read inside it is what was checked."""
+        self._stamps.require_unchanged()
+        try:
+            yield
+        finally:
+            self._stamps.require_unchanged()
+
+    def tokenizer_json(self) -> str:
+        with self.unchanged():
+            return super().tokenizer_json()
 
     def higgs(self) -> Any:
         if not self._encoder_files:

@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
-from torch import Tensor
 
+from omnivoice_rt.kernels.tables import Array
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
 from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
 from omnivoice_rt.runtime.checkpoints.hub import DEFAULT_CODEC, locate
@@ -35,8 +34,8 @@ class Checkpoint(ABC):
     is_random = False
     backbone: BackboneConfig
     codec: CodecConfig
-    weights: Mapping[str, Tensor]
-    codec_weights: Mapping[str, Tensor]
+    weights: Mapping[str, Array]
+    codec_weights: Mapping[str, Array]
 
     def tokenizer_json(self) -> str:
         """As it is stored. What one release of `tokenizers` writes, an earlier one may not read."""
@@ -53,13 +52,7 @@ class Checkpoint(ABC):
 
     def text_rows(self) -> Callable[[Sequence[int]], NDArray[np.float32]]:
         """Embeds tokens. Their table is a quarter of the checkpoint, so it stays in its file if it can."""
-        weights = self.weights
-        if isinstance(weights, MergedWeights) and not weights.adapts(TEXT_TABLE):
-            weights = weights.base
-        if isinstance(weights, TensorFiles):
-            return weights.rows(TEXT_TABLE)
-        table = weights[TEXT_TABLE]
-        return lambda tokens: table[list(tokens)].float().numpy()
+        return _rows(self.weights, TEXT_TABLE)
 
     @abstractmethod
     def higgs(self) -> Any:
@@ -75,9 +68,10 @@ class Checkpoint(ABC):
         """Names the codebooks, which give a voice's codes their meaning."""
         digest = hashlib.sha256()
         for index in range(self.backbone.codebooks):
-            codebook = self.codec_weights[f"quantizer.quantizers.{index}.codebook.embed"]
-            # Rounded, so that a copy of the codec saved in bf16 is still the same codec.
-            digest.update(codebook.to(torch.bfloat16).view(torch.int16).numpy().tobytes())
+            codebook = _rows(self.codec_weights, f"quantizer.quantizers.{index}.codebook.embed")
+            bits = codebook(range(self.codec.codebook_size)).view(np.uint32)
+            # Rounded to the nearest even bf16, so that a copy saved in that type is still the same codec.
+            digest.update(((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype("<u2").tobytes())
         return digest.hexdigest()[:16]
 
 
@@ -128,12 +122,21 @@ class FolderCheckpoint(Checkpoint):
         return digest.hexdigest()[:16]
 
 
+def _rows(weights: Mapping[str, Array], name: str) -> Callable[[Sequence[int]], NDArray[np.float32]]:
+    if isinstance(weights, MergedWeights) and not weights.adapts(name):
+        weights = weights.base
+    if isinstance(weights, TensorFiles):
+        return weights.rows(name)
+    table = weights[name]
+    return lambda indices: table[list(indices)].float().numpy()
+
+
 def read_higgs(folder: Path) -> Any:
     from transformers import HiggsAudioV2TokenizerModel
 
     try:
         loaded: Any = HiggsAudioV2TokenizerModel.from_pretrained(
-            folder, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
+            folder, dtype="float32", output_loading_info=True, ignore_mismatched_sizes=True
         )
     except OSError as error:
         raise CheckpointError(f"{folder}: {error}") from error

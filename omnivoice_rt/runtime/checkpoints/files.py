@@ -6,15 +6,15 @@ import json
 import math
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
 
+from omnivoice_rt.kernels.tables import Array
 from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 from omnivoice_rt.runtime.errors import CheckpointError
 
@@ -33,8 +33,8 @@ def read_json(path: Path, parse: Callable[[Any], T]) -> T:
         raise CheckpointError(f"{path}: {error}") from error
 
 
-class TensorFiles(Mapping[str, Tensor]):
-    """The tensors of one safetensors file, or of the shards that its index lists.
+class TensorFiles(Mapping[str, Array]):
+    """The tensors of one safetensors file, or of the shards that its index lists. Only indexing needs torch.
 
     Each read maps the file anew, so its pages leave resident memory as soon as the tensor is dropped.
     """
@@ -48,9 +48,9 @@ class TensorFiles(Mapping[str, Tensor]):
         else:
             self.source, self.paths = path, [path]
         self._entries: dict[str, tuple[Path, tuple[int, ...], str]] = {}
-        self._stamps = {shard: _stamp(shard) for shard in self.paths}
+        self.require_unchanged = Stamps(self.paths).require_unchanged
         for shard in self.paths:
-            with _open(shard) as file:
+            with _open(shard, "numpy") as file:
                 for name in file.keys():  # noqa: SIM118
                     entry = file.get_slice(name)
                     self._entries[name] = shard, tuple(entry.get_shape()), entry.get_dtype()
@@ -66,18 +66,14 @@ class TensorFiles(Mapping[str, Tensor]):
                 raise CheckpointError(f"{path}: {name} is {dtype}; quantized checkpoints are not supported")
         return self
 
-    def __getitem__(self, name: str) -> Tensor:
+    def __getitem__(self, name: str) -> Array:
         self.require_unchanged()
-        with _open(self._entries[name][0]) as file:
+        with _open(self._entries[name][0], "pt") as file:
             return file.get_tensor(name)
 
     def rows(self, name: str) -> StoredRows:
         self.require_unchanged()
         return StoredRows(self._entries[name][0], name)
-
-    def require_unchanged(self) -> None:
-        for path, stamp in self._stamps.items():
-            _require_stamp(path, stamp, path)
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -89,27 +85,45 @@ class TensorFiles(Mapping[str, Tensor]):
         return len(self._entries)
 
 
-class StoredRows:
-    """A matrix that stays in its file. A mapping of it would change with the file, or die of SIGBUS.
+class Stamps:
+    """Remembers the size and time of some files."""
 
-    The file is held open, so renaming another over it or deleting it changes nothing.
-    """
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._stamps = {path: _stamp(path) for path in paths}
 
-    def __init__(self, path: Path, name: str) -> None:
+    def require_unchanged(self) -> None:
+        for path, stamp in self._stamps.items():
+            _require_stamp(path, stamp, path)
+
+
+class HeldFile:
+    """Held open, so that renaming another over it or deleting it changes nothing."""
+
+    def __init__(self, path: Path) -> None:
         self._path, self._file = path, path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
         self._stamp = _stamp(self._file.fileno())
+
+    def require_unchanged(self) -> None:
+        _require_stamp(self._file.fileno(), self._stamp, self._path)
+
+
+class StoredRows(HeldFile):
+    """A matrix that stays in its file. A mapping of it would change with the file, or die of SIGBUS."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        super().__init__(path)
         length = int.from_bytes(self._file.read(8), "little")
         entry = json.loads(self._file.read(length))[name]
-        self._start, self._width = 8 + length + entry["data_offsets"][0], entry["shape"][1]
+        self.offset, self._width = 8 + length + entry["data_offsets"][0], entry["shape"][1]
         self._type = np.dtype(_FLOATS[entry["dtype"]])
 
     def __call__(self, indices: Sequence[int]) -> NDArray[np.float32]:
         rows = np.zeros((len(indices), self._width), self._type)
         for index, row in zip(indices, rows, strict=True):
-            self._file.seek(self._start + index * row.nbytes)
+            self._file.seek(self.offset + index * row.nbytes)
             self._file.readinto(row.data)
-        _require_stamp(self._file.fileno(), self._stamp, self._path)
+        self.require_unchanged()
         # bf16 is the upper half of a float32.
         return (rows.astype("<u4") << 16).view("<f4") if self._type.kind == "u" else rows.astype(np.float32)
 
@@ -127,11 +141,11 @@ def _require_stamp(file: Path | int, stamp: tuple[int, int] | None, path: Path) 
         raise CheckpointError(f"{path} has changed since the model was opened; load the model again")
 
 
-def _open(path: Path) -> Any:
+def _open(path: Path, framework: str) -> Any:
     if not path.is_file():
         raise CheckpointError(f"{path}: no such file")
     try:
-        return safe_open(path, "pt")
+        return safe_open(path, framework)
     except (SafetensorError, OSError) as error:
         raise CheckpointError(f"{path}: {_damage(path) or error}; fetch or copy it again") from error
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torch import Tensor
-
+from omnivoice_rt.kernels.tables import Array
 from omnivoice_rt.runtime.checkpoints.files import TensorFiles, read_json
 from omnivoice_rt.runtime.checkpoints.shapes import Shapes
 from omnivoice_rt.runtime.errors import CheckpointError
@@ -20,10 +19,10 @@ _KEY = re.compile(
 )
 
 
-class MergedWeights(Mapping[str, Tensor]):
+class MergedWeights(Mapping[str, Array]):
     """W + scale * B @ A, where the adapter has a pair; its own W, where it saved a module whole."""
 
-    def __init__(self, base: Mapping[str, Tensor], shapes: Shapes, folder: Path) -> None:
+    def __init__(self, base: Mapping[str, Array], shapes: Shapes, folder: Path) -> None:
         self.base = base
         self._settings = read_json(folder / "adapter_config.json", _supported)
         self.adapter = TensorFiles(folder / "adapter_model.safetensors")
@@ -60,7 +59,7 @@ class MergedWeights(Mapping[str, Tensor]):
         shapes = {"whole": shape, a: (rank, inputs), b: (outputs, rank), "lora_magnitude_vector": (outputs,)}
         return {key: shapes[part] for part, key in parts.items()}
 
-    def __getitem__(self, name: str) -> Tensor:
+    def __getitem__(self, name: str) -> Array:
         parts = {part: self.adapter[key].float() for part, key in self._parts.get(name, {}).items()}
         weight = parts.pop("whole") if "whole" in parts else self.base[name]
         if not parts:

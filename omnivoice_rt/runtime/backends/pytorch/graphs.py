@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from omnivoice_rt.runtime.backends.check import Case, read_cases, require_agreement
+from omnivoice_rt.runtime.backends.check import Case
 from omnivoice_rt.runtime.backends.memory import INT8_BYTES, Footprint
+from omnivoice_rt.runtime.backends.probes import require_stored_results, stored_cases
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
 
 
@@ -27,7 +27,7 @@ class GraphBackend(TorchBackend):
         return CODEC_WINDOWS[0 if self.precision == "int8" else -1]
 
     def _expected(self) -> Case:
-        return read_cases(self.checkpoint.folder / PROBES)[1]
+        return stored_cases(self.checkpoint)[1]
 
     def _check(self, expected: Case) -> None:
-        require_agreement(self, expected, "the bundle's float32 results", "`omnivoice-rt verify` shows more")
+        require_stored_results(self, expected)

@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from omnivoice_rt.runtime.atomic import atomic_file
 from omnivoice_rt.runtime.backends.gathering import Gathered
+from omnivoice_rt.runtime.backends.tensorrt.accumulation import sum_in_float32
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
@@ -29,6 +30,8 @@ Profile = Mapping[str, tuple[int, ...]]
 """One fixed shape for each input of a graph."""
 
 _ANY_RTX = "any-rtx"
+# Raise it when an engine would now be built differently, so that stored ones are built again.
+_RECIPE = 2
 _USUAL_SHAPES = (
     Gathered(256, 2, 192),
     Gathered(512, 2, 320),
@@ -84,7 +87,9 @@ class EngineFiles:
     def path(self, graph: str, shapes: Sequence[Profile], gpu: str | None = None) -> Path:
         """GRAPH.ROWS.GPU.KEY.engine, where the key covers all else that would make it stale."""
         hashes = [self._bundle.manifest.sha256[name] for name in graph_files(graph)]
-        key = hashlib.sha256(repr((self._trt.__name__, self._trt.__version__, hashes, shapes)).encode())
+        key = hashlib.sha256(
+            repr((_RECIPE, self._trt.__name__, self._trt.__version__, hashes, shapes)).encode()
+        )
         rows = next(iter(shapes[-1].values()))[0]
         return self._folder / f"{graph}.{rows}.{gpu or self._gpu}.{key.hexdigest()[:16]}.engine"
 
@@ -127,20 +132,24 @@ class EngineFiles:
         builder = trt.Builder(self._logger)
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, self._logger)
-        if not parser.parse_from_file(str(source)):
+        with self._bundle.unchanged():
+            parsed = parser.parse_from_file(str(source))
+        if not parsed:
             cause = parser.get_error(0).desc() if parser.num_errors else "see its messages"
             raise EngineError(
                 f"TensorRT {trt.__version__} cannot read {source} ({cause}); before 10.15 it needs a bundle "
                 "exported with --operators plain"
             )
 
+        sum_in_float32(trt, network)
         for layer in network:
             # Otherwise the build fails where attention has no kernel of its own, as in fp32.
             if layer.type.name == "ATTENTION_INPUT":
                 layer.__class__ = trt.IAttentionInputLayer
                 layer.attention.decomposable = True
         config = builder.create_builder_config()
-        config.clear_flag(trt.BuilderFlag.TF32)
+        if self._bundle.manifest.precision != "fp16":  # TF32 holds an fp16 value exactly.
+            config.clear_flag(trt.BuilderFlag.TF32)
         config.max_aux_streams = 0
         if hasattr(trt.BuilderFlag, "REQUIRE_USER_ALLOCATION"):  # tensorrt-rtx cannot be captured without it.
             config.set_flag(trt.BuilderFlag.REQUIRE_USER_ALLOCATION)
@@ -158,7 +167,9 @@ class EngineFiles:
         if timings is None or not config.set_timing_cache(timings, ignore_mismatch=False):
             config.set_timing_cache(timings := config.create_timing_cache(b""), ignore_mismatch=False)
         config.progress_monitor = _monitor = _progress_monitor(trt)
-        if (plan := builder.build_serialized_network(network, config)) is None:
+        with self._bundle.unchanged():
+            plan = builder.build_serialized_network(network, config)
+        if plan is None:
             raise EngineError(
                 f"TensorRT could not build {source}; see its messages, or try a lower max_memory"
             )

@@ -1,0 +1,119 @@
+"""One of a bundle's graphs, loaded on one device."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import onnxruntime as ort
+
+from omnivoice_rt.runtime.backends.onnx.cores import allowed_cores
+from omnivoice_rt.runtime.backends.onnx.providers import PROVIDERS, attach
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+from omnivoice_rt.runtime.checkpoints.manifest import graph_files
+from omnivoice_rt.runtime.errors import EngineError
+
+# Arithmetic on shapes, the noise's hash and sorting may be left to the CPU, but these must not be.
+_HEAVY = re.compile("Attention|Conv|Gemm|MatMul|RMSNormalization|RotaryEmbedding|^Sin$|^Softmax$")
+_OUT_OF_MEMORY = re.compile("failed to allocate|out of (device )?memory|bad.alloc", re.IGNORECASE)
+
+
+class Session:
+    """ONNX Runtime maps a graph's weights, and would die of SIGBUS if their file were then overwritten.
+
+    So it is made to copy them, unless they are `repacked`: it copies the matrices of products anyway.
+    """
+
+    def __init__(self, bundle: Bundle, graph: str, device: str, *, repacked: bool = False) -> None:
+        self._kind, _, index = device.partition(":")
+        self._index, provider = int(index or 0), PROVIDERS[self._kind]
+        name, weights = graph_files(graph)
+        # Some builds for Windows ignore the variable that this package sets.
+        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+            ort.disable_telemetry_events()
+        options = _options()
+        providers = attach(device, options)
+        # Folding would store an fp16 weight as the float32 that each product casts it to.
+        unfolded = {"ConstantFolding"} if repacked and self._kind == "webgpu" else set()
+        with bundle.unchanged(), contextlib.ExitStack() as stack:
+            if not repacked:
+                file = stack.enter_context((bundle.folder / weights).open("rb"))
+                mapped = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
+                options.add_external_initializers_from_files_in_memory([weights], [mapped], [len(mapped)])
+            with _explained(f"load {bundle.folder / name}", "; upgrade it, or export with --operators plain"):
+                self._session = ort.InferenceSession(
+                    bundle.folder / name,
+                    options,
+                    providers,
+                    enable_fallback=False,
+                    disabled_optimizers=unfolded,
+                )
+        # With a library missing, it only logs a warning and takes the CPU.
+        if self._session.get_providers()[0] != provider:
+            raise EngineError(f"ONNX Runtime could not start its {provider}; check the drivers that it needs")
+        if self._kind != "cpu":
+            self._require_all_on(provider, bundle.manifest.operators)
+
+    def _require_all_on(self, provider: str, operators: str) -> None:
+        remedy = "upgrade it, or export with --operators plain"
+        # It can tell from 1.24 on, which has no build for Python 3.10.
+        if not (assignment := getattr(self._session, "get_provider_graph_assignment_info", None)):
+            if operators == "fused":
+                raise EngineError(
+                    f"ONNX Runtime {ort.__version__} leaves fused operators to the CPU; {remedy}"
+                )
+            return
+        for part in assignment():
+            for node in part.get_nodes():
+                if part.ep_name != provider and _HEAVY.search(node.op_type):
+                    raise EngineError(f"{provider} would leave {node.op_type} to the CPU; {remedy}")
+
+    def run(self, inputs: Mapping[str, Any], fetched: Sequence[str], held: Sequence[str] = ()) -> list[Any]:
+        """The outputs that are `fetched`, as arrays, and then those `held` on the device as later inputs."""
+        with _explained("run the model"):
+            binding = self._session.io_binding()
+            for name, value in inputs.items():
+                bind = (
+                    binding.bind_ortvalue_input if isinstance(value, ort.OrtValue) else binding.bind_cpu_input
+                )
+                bind(name, value)
+            for name in fetched:
+                binding.bind_output(name)
+            for name in held:
+                binding.bind_output(name, self._kind, self._index)
+            self._session.run_with_iobinding(binding)
+            outputs = binding.get_outputs()
+            return [output.numpy().copy() for output in outputs[: len(fetched)]] + outputs[len(fetched) :]
+
+
+@contextlib.contextmanager
+def _explained(action: str, remedy: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # Its errors share no narrower class.
+        if isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error)):
+            raise MemoryError(str(error)) from error
+        raise EngineError(f"ONNX Runtime {ort.__version__} cannot {action} ({error}){remedy}") from error
+
+
+def thread_count() -> int:
+    """With 0, ONNX Runtime takes the host's physical cores, whatever this process may use."""
+    if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return int(wanted)
+    return max(1, int(allowed)) if (allowed := allowed_cores()) < (os.cpu_count() or 1) else 0
+
+
+def _options() -> ort.SessionOptions:
+    options = ort.SessionOptions()
+    options.log_severity_level = 4  # An error is raised too.
+    options.intra_op_num_threads = thread_count()
+    # It would plan and keep a block of memory for every shape that it meets.
+    options.enable_mem_pattern = False
+    # Between its calls, the cores are the other graph's.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+    return options
