@@ -69,6 +69,7 @@ READ = [
         "Dial one two zero, Mister Ng.",
     ),
     ("Type cp <source> <your file> or use a <table> here.", "Type cp source your file or use a table here."),
+    ('<div class="a" data-new>Hi</div><video controls>there</video>', "Hi. there"),
     ("<answer>Yes</answer>", "Yes"),
     ('Write &lt;break time="x"/&gt; there.', 'Write <break time="x"/> there.'),
     # Hyphens
@@ -134,6 +135,10 @@ def test_other_scripts_and_near_misses(plan, language, written, spoken):
     assert said(plan(written, language=language)) == spoken
 
 
+def test_an_emoji_can_be_given_a_pronunciation(texts):
+    assert texts("I ❤️ it🎉👍!", pronunciations={"❤️": "love", "👍": "yes"}) == ["I love it yes!"]
+
+
 def test_a_date_is_no_list(texts):
     assert "eins" not in texts("1. Mai ist frei.", language="de")[0].lower()
 
@@ -186,6 +191,7 @@ def test_no_more_than_a_sentence_is_held(opener, language):
     [
         ("See [the guide](https://a.exa", "mple/b) now.", "See", "the guide now."),
         ('Go <prosody rate="sl', 'ow">home</prosody>', "Go", "home"),
+        ("Go now!", "", "Go now!", ""),
         ("Go **", "home**", "Go", "home"),
         ("Go **home and", " rest**", "Go home and", "rest"),
         ("Use *all of the", " rest", "Use *all of the", "rest"),

@@ -50,7 +50,7 @@ class Scrubber:
 
     def feed(self, piece: str) -> str:
         piece = self._open_code + piece
-        if piece.isascii() and piece.isprintable() and not self._after_return:
+        if piece.isascii() and piece.replace("\n", "").isprintable() and not self._after_return:
             return piece
         self._open_code = code[0] if (code := _OPEN_COLOUR_CODE.search(piece)) else ""
         if not (piece := _INVISIBLE.sub("", _COLOUR_CODE.sub("", piece.removesuffix(self._open_code)))):

@@ -47,6 +47,7 @@ class _Weights(dict[str, float]):
 
 
 _WEIGHTS = _Weights()
+_ASCII_WEIGHTS = [_WEIGHTS[chr(code)] for code in range(128)]
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,10 @@ DEFAULT_PACE = Pace()
 
 
 def character_weights(text: str) -> list[float]:
-    weights = list(map(_WEIGHTS.__getitem__, text))
+    if text.isascii():
+        weights = [_ASCII_WEIGHTS[code] for code in text.encode()]
+    else:
+        weights = list(map(_WEIGHTS.__getitem__, text))
     if _DIGIT.search(text):
         for unspelled in _UNSPELLED.finditer(text):
             weights[unspelled.start()] += _UNSPELLED_EXTRA

@@ -39,7 +39,7 @@ _HAN_OR_KANA = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]")
 _ORDINAL = regex.compile(r"(?<!\d)\d{1,3}\. ?\Z")
 _DIGIT = regex.compile(r"\d")
 _TAG = regex.compile(f" ?{TAG}")
-_OPENER_OF_LAST_WORD = regex.compile(r"""(?<!\S)[\p{Ps}\p{Pi}"'*_]++(?=\S++(?<=\.) \Z)""")
+_OPENER_OF_LAST_WORD = regex.compile(r"""[\p{Ps}\p{Pi}"'*_](?<!\S.)[\p{Ps}\p{Pi}"'*_]*+(?=\S++(?<=\.) \Z)""")
 _SPACE_BETWEEN_WORDS = regex.compile(r"(?r)(?<!\d\S{0,3}) (?!\S?\d)")
 _GRAPHEME = regex.compile(r"\X")
 _OPEN_SPAN = regex.compile(r"\[[\w -]*+\Z")
@@ -100,9 +100,9 @@ class PhraseReader:
 
     @property
     def holds_number(self) -> bool:
-        text = self._held + self._markup.flushable(keep_number=False)
+        text = self._held + (unread := self._markup.flushable(keep_number=False))
         number = text[self._unfinished(text, keep_number=True) : self._unfinished(text, keep_number=False)]
-        return is_speakable(number) or self._markup.flushable(True) != self._markup.flushable(False)
+        return is_speakable(number) or unread != self._markup.flushable(keep_number=True)
 
     def flush(self, *, idle: bool = False, keep_number: bool = False) -> Iterator[Phrase]:
         """The phrases of all the text so far, taken as finished. If `idle`, but for a half-written tag."""

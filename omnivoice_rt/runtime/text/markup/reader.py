@@ -42,6 +42,7 @@ class MarkupReader:
         self._cursor = cursor = Cursor()
         self.breaks = Breaks(cursor, script, faults)
         self._scrubber = Scrubber()
+        self._wording = wording
         self._reads_markup = wording.normalizes
         self._lines = Lines(cursor, script, wording.language)
         self._emphasis = Emphasis(cursor, script)
@@ -53,14 +54,14 @@ class MarkupReader:
         self._read()
         return self.script.take()
 
-    def flushable(self, keep_number: bool) -> str:
+    def flushable(self, *, keep_number: bool) -> str:
         """The start of the held text, unless it is markup that is still being written."""
         held = self._cursor.held
         is_open = _HALF_WRITTEN.match(held) or (keep_number and _LIST_NUMBER.match(held))
         return held if held == "!" or (is_speakable(held) and not is_open) else ""
 
     def flush(self, *, idle: bool, keep_number: bool) -> str:
-        while self._cursor.character and (not idle or self.flushable(keep_number)):
+        while self._cursor.character and (not idle or self.flushable(keep_number=keep_number)):
             self._cursor.finished = True
             self._step()
             self._cursor.finished = False
@@ -124,14 +125,16 @@ class MarkupReader:
                 return self._read_entity()
             case "\\":
                 return self._read_escape()
-        return (read_hyphen if sign in HYPHENS else read_emoji)(self._cursor, self.script)
+            case _ if sign in HYPHENS:
+                return read_hyphen(self._cursor, self.script)
+        return read_emoji(self._cursor, self.script, self._wording)
 
     def _read_in_code(self, sign: str) -> bool:
         if sign == "<":
             return self._tags.read_bracketed()
         if sign == "`":
             return not self._lines.fence and self._emphasis.read()
-        return not sign.isascii() and sign not in HYPHENS + "【" and read_emoji(self._cursor, self.script)
+        return read_emoji(self._cursor, self.script, self._wording)
 
     def _read_entity(self) -> bool:
         entity = self._cursor.through(_END_OF_ENTITY, 1, 32)

@@ -40,9 +40,7 @@ _KNOWN = (
     )
 )
 _NEVER_WORDS = _names("br hr speak wbr")
-_FLAGS = (
-    "allowfullscreen|async|autoplay|checked|controls|defer|disabled|download|hidden|loop|muted|open|selected"
-)
+_FLAGS = _names("autoplay checked controls disabled hidden loop muted open selected")
 
 _MOST_ATTRIBUTES = 32
 _END_OR_VALUE = regex.compile(rf"""[<>]|(?<==\s?)["']|{NEXT_SENTENCE}""")
@@ -50,7 +48,7 @@ _END_OF_VALUE = {quote: regex.compile(rf"[<>{quote}]|(?<=\n)\n") for quote in "\
 _VALUE = r"""\s*+=\s*+(?:["“](?P<value>[^"”]*+)["”]|['‘](?P<value>[^'’]*+)['’]|(?P<value>[^\s<>]*+))"""
 _TAG = regex.compile(
     rf"<(?P<closes>/)?(?P<name>[a-z][\w:.-]*+)"
-    rf"(?:\s*+(?P<key>[a-z][\w:.-]*+){_VALUE}|\s++(?:{_FLAGS})\b)*+\s*+(?P<empty>/)?>",
+    rf"(?:\s*+(?P<key>[a-z][\w:.-]*+){_VALUE}|\s++(?P<flag>[a-z][\w:.-]*+))*+\s*+(?P<empty>/)?>",
     regex.IGNORECASE,
 )
 _BREAK = regex.compile(r"</?break(?![\w-])[^<>]*+>", regex.IGNORECASE)
@@ -65,7 +63,7 @@ _END_OF_READING = regex.compile(rf"(?i:(?<=</(?:say-as|sub|sup))>|(?<=<say-a)s)|
 _ANY_TAG = regex.compile(r"<[^<>]*+>")
 _BRACKETED = regex.compile(r"<((?:https?://|mailto:)?\w[\w.@+-]*+(?:[/?#]\S*)?|\p{L}[\w -]{0,40}\w)>")
 _AFTER_WORD = regex.compile(rf"(?r){SPACED_LETTER}")
-_AMONG_WORDS = regex.compile(r"(?r)[^\s>] ")
+_AMONG_WORDS = regex.compile(r"(?r)[^\s>.!?] ")
 _AFTER_SENTENCE = regex.compile(rf"(?r)(?<!\d)\p{{Term}}{STOP}?")
 _SUPERSCRIPTS = str.maketrans("0123456789-−+", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁻⁺")
 _EXPONENT = regex.compile(r"[-−+]?[0-9]+")
@@ -156,15 +154,14 @@ class Tags:
     def _is_markup(self, tag: regex.Match[str], name: str) -> bool:
         """A bare <name> may also be a word, as in "use a <table> here" and "a<b>c", unless it is closed."""
         cursor = self._cursor
+        if not _FLAGS.issuperset(tag.captures("flag")) and '="' not in tag[0]:
+            return False  # a<b and c>d
         if tag["closes"] or tag["empty"] or tag["key"] or name in _NEVER_WORDS or ":" in name:
             return not name.startswith(("mailto:", "http"))
         if name in _KNOWN:
-            among_words = _AMONG_WORDS.match(cursor.behind)
-            if among_words or (len(name) == 1 and _AFTER_WORD.match(cursor.behind)):
-                after = cursor.peek(tag.end() + 1)[tag.end() :]
-                if among_words and not (after in " ,.;:?!" and not cursor.behind.endswith(". ")):
-                    return True
-            else:
+            is_operand = len(name) == 1 and _AFTER_WORD.match(cursor.behind)
+            is_word = _AMONG_WORDS.match(cursor.behind) and cursor.peek(tag.end() + 1)[-1] in "> ,.;:?!"
+            if not is_operand and not is_word:
                 return True
         return cursor.through(_CLOSING_TAG, tag.end()).lower().endswith(f"</{name}>")
 
