@@ -87,7 +87,7 @@ def test_ssml_and_the_dictionary(service):
     assert len(response.audio) > 2 * 22_050 * 2
 
 
-def test_an_unknown_tag_does_not_end_a_stream_that_has_begun(service):
+def test_no_tag_is_spoken_or_ends_a_stream(service):
     texts = ["Good day.", '<speak><prosody rate="2">Come</prosody> in<break time="2s"/>now.</speak>']
     assert [reply.meta.text for reply in service.synthesize_online(texts, "ann") if reply.meta.text] == [
         "Good day.",
@@ -101,7 +101,6 @@ def test_an_unknown_tag_does_not_end_a_stream_that_has_begun(service):
     ("arguments", "field"),
     [
         ({"text": " "}, "text"),
-        ({"text": '<speak><prosody rate="2">Hi</prosody></speak>'}, "text"),
         ({"language_code": "xx-YY"}, "language_code"),
         ({"sample_rate_hz": 100}, "sample_rate_hz"),
         ({"custom_dictionary": {"NVIDIA": "ɛn.vɪ.diː.ʌ"}}, "custom_dictionary"),

@@ -5,9 +5,7 @@ Never import Riva's `health_pb2`: it declares the standard health messages again
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import AsyncIterator, Iterable
-from functools import partial
 from typing import ClassVar
 
 from riva.client.proto import riva_tts_pb2 as riva
@@ -15,7 +13,6 @@ from riva.client.proto.riva_tts_pb2 import SynthesizeSpeechRequest as Request
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
-from omnivoice_rt.runtime.rendering.utterance import CHARACTERS_AT_ONCE
 from omnivoice_rt.runtime.speech import Segment
 from omnivoice_rt.runtime.text.languages import optional_language
 from omnivoice_rt.runtime.voices.samples import SENTENCES
@@ -36,7 +33,7 @@ class RivaSpeechSynthesis(Methods):
         self._service = service
 
     async def Synthesize(self, rpc: Rpc, request: Request) -> riva.SynthesizeSpeechResponse:
-        text, order = await _text(request), await self._order(request, live=False)
+        text, order = fields.plain_text(request.text), await self._order(request, live=False)
         _, audio, segments = await self._service.speak_whole(rpc.call, text, order)
         return _response(request, audio, segments)
 
@@ -90,16 +87,10 @@ def _response(request: Request, audio: bytes, segments: Iterable[Segment]) -> ri
     return riva.SynthesizeSpeechResponse(audio=audio, meta=meta, id=request.id)
 
 
-async def _text(request: Request, *, mends: bool = False) -> str:
-    read = partial(fields.plain_text, text := request.text, mends=mends)
-    return read() if len(text) <= CHARACTERS_AT_ONCE else await asyncio.to_thread(read)
-
-
-async def _commands(first: Request, rpc: Rpc) -> AsyncIterator[str | Signal]:
+async def _commands(request: Request | None, rpc: Rpc) -> AsyncIterator[str | Signal]:
     """Clients strip each text, so a space goes between them. One that ends a sentence waits for no more."""
-    request = first
     while request is not None:
-        yield (text := await _text(request, mends=request is not first)) + " "
+        yield (text := fields.plain_text(request.text)) + " "
         if fields.ends_sentence(text):
             yield Signal.FLUSH
         request = await rpc.read()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import html
-import logging
 from collections.abc import Iterable
 from typing import Any
 from urllib.parse import unquote
@@ -16,10 +14,8 @@ from riva.client.proto.riva_tts_pb2 import SynthesizeSpeechRequest, ZeroShotData
 from omnivoice_rt.runtime.audio.formats import HIGHEST_RATE, LOWEST_RATE
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import OPTIONS
-from omnivoice_rt.runtime.text.breaks import BREAK_TAG
 from omnivoice_rt.runtime.text.languages import optional_language
 from omnivoice_rt.runtime.text.pronunciations import check_entry_count
-from omnivoice_rt.server.logs import log
 from omnivoice_rt.server.voices import Upload
 
 # Riva names a voice FAMILY.SUBVOICE.
@@ -36,7 +32,6 @@ FORMATS = {
 
 _LIST_SIGNS = str.maketrans({"%": "%25", ",": "%2C", ":": "%3A"})
 _SPEAK = regex.compile(r"\s*+<speak\b[^<>]*+>")
-_TAG = regex.compile(r"<[^<>]*+>")
 _SENTENCE_END = regex.compile(r"\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"'\s]*$")
 _IPA = regex.compile(r"[\p{IPA_Extensions}ˈˌː]")
 
@@ -51,17 +46,11 @@ def stored_name(voice_name: str) -> str:
     return unquote(subvoice) if family == FAMILY else voice_name
 
 
-def plain_text(text: str, *, mends: bool = False) -> str:
-    """Riva reads text inside <speak> as SSML. Other tags than <break> are refused, unless it `mends`."""
-    if not (opening := _SPEAK.match(text)):
-        return text
-    body = text[opening.end() :].rstrip().removesuffix("</speak>")
-    if "<" in BREAK_TAG.sub("", body):
-        if not mends:
-            raise InvalidRequest("text", "of SSML, only <speak> and <break> are supported")
-        log("SSML tags other than <speak> and <break> are dropped", logging.WARNING)
-        body = _TAG.sub(lambda tag: tag[0] if BREAK_TAG.fullmatch(tag[0]) else "", body)
-    return html.unescape(body)
+def plain_text(text: str) -> str:
+    """Without the <speak> that marks SSML for Riva. The planner reads the tags inside it."""
+    return (
+        text[opening.end() :].rstrip().removesuffix("</speak>") if (opening := _SPEAK.match(text)) else text
+    )
 
 
 def ends_sentence(text: str) -> bool:
