@@ -96,7 +96,7 @@ def test_short_segments_share_a_voice_that_is_none_of_them(quick, engine, text):
 def test_every_job_fits_a_small_engine(quick, engine, voice, story, cloned):
     engine.max_rows = engine.batch_rows = 512
     text = story(30).replace("\n\n", " ")
-    speech = asyncio.run(quick.say_async(text, voice=voice if cloned else None))
+    speech = asyncio.run(quick.say_async(text, voice=voice if cloned else None, normalize_text=False))
     assert " ".join(segment.text for segment in speech.segments) == text
     assert max(job.rows for job in engine.jobs) <= 512
     assert quick.design("female").frames >= 75

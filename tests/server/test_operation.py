@@ -60,7 +60,7 @@ def test_a_drain_lets_open_calls_finish_and_takes_no_more(server, engine, story,
         fails("UNAVAILABLE", server.client.info)
         talk.end()
         engine.resume()
-        assert "day 1" in " ".join(s.text for reply in talk for s in reply.segments)
+        assert "day one" in " ".join(s.text for reply in talk for s in reply.segments)
     assert server.ended.result(60)
 
 
