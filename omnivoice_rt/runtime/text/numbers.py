@@ -15,7 +15,7 @@ SPELLED_LANGUAGES = frozenset(
 # Prose is passed over at the speed of the opening set; the rest looks closer at its few hits.
 _AFTER_NAME = "|".join(f"(?<=[A-Z][a-z]{{{letters}}} I)" for letters in range(2, 9))
 _WORTH_READING = re.compile(
-    r"[\d¼-¾⅐-⅞@.IVX](?:(?<![.IVX])"
+    r"[\d²³¼-¾⅐-⅞@.IVX](?:(?<![.IVX])"
     r"|(?<=\w\.)[a-z]{2}"  # example.com
     r"|(?<=[IVX])(?<![A-KM-Za-z].)(?:[IVXL]+|(?<!I)|(?=e))(?:e|er|ème)?(?![^\W\u2e80-\ud7ff]|['’])"
     # A lone I is mostly a word.

@@ -24,6 +24,8 @@ _NUMBER = r"(?>[1-9]\d{0,2}(?: \d{3}(?!\d)){1,5}(?:[.,]\d++)?|\d++(?:[.,']\d++)*
 # A hyphen is a minus only where it cannot join two things.
 _SIGN = rf"(?:(?<!{LETTER}|[-–%)\]\ufffc.]|\d )[-–]|(?<!\d)[−+±]|(?<=\ufffc)(?<![-–])-)"
 _OPTIONAL_DOT = compiled(rf"{LETTER}\.\Z")
+_DATE_OR_TIME = re.compile(r"[1-3]?\d\.[0-5]\d|0\d\.\d\d")
+_SIGN_OR_CODE = compiled(r"\p{Sc}|^[A-Z]{3}$")
 _PERIODS = [f"duration-{name}" for name in ("second", "minute", "hour", "day", "week", "month", "year")]
 
 
@@ -38,12 +40,13 @@ def parse_number(written: str, language: Language) -> str:
         if len(decimals) == 3 and whole.isdecimal() and whole != "0" and len(whole) <= 3:
             if mark != marks[0]:
                 continue
-            if mark == "," and (language.data["mixes_marks"] or decimals == "000"):
+            if language.data["mixes_marks"] or mark + decimals == ",000":
                 raise Doubt
-        if " " in whole and marks[0] == ".":
+        # Where the dot is the decimal mark, 12 500 and 1,2 may each be two numbers.
+        if marks[0] == "." and (" " in whole or (found == "," and whole.isdecimal())):
             raise Doubt
         if re.fullmatch(r"\d*|[1-9]\d{0,2}([., '])(?:\d{3}\1)*\d{3}|[1-9]\d?(?:,\d\d)+,\d{3}", whole):
-            return (re.sub(r"\D", "", whole) or "0") + (found and ".") + decimals
+            return (re.sub(r"\D", "", whole).lstrip("0") or "0") + (found and ".") + decimals
     raise Doubt
 
 
@@ -61,16 +64,19 @@ class Amounts:
         self._currencies = data["currencies"]
         units = self._names.symbols(set(data["units"].values())) | data["units"]
         units = {symbol: unit for symbol, unit in units.items() if unit} | self._currencies
-        self._units = {s[:-1]: unit for s, unit in units.items() if _OPTIONAL_DOT.search(s)} | units
-        self._periods = {self._names.noun(unit): unit for unit in _PERIODS} | self._units | data["periods"]
+        self._units = _with_and_without_dot(units)
+        periods = self._names.symbols(_PERIODS) | {self._names.noun(unit): unit for unit in _PERIODS}
+        self._periods = self._units | _with_and_without_dot(periods | data["periods"])
         self._scales = data["scales"] | data["money_scales"]
 
     def forms(self) -> list[Form]:
         data, words = self._language.data, self._language.pattern
         edge = rf"(?!{LETTER}|(?<=\b\w)-\p{{L}})"
         currency = any_of(self._currencies)
+        signs = any_of(symbol for symbol in self._currencies if _SIGN_OR_CODE.search(symbol))
+        prefix = f"(?:{signs}|{words('{leading}')})"
         # In "2020 $5" the sign belongs to what follows it.
-        taken_ahead = rf"(?!{currency}{' ?' if self._names.currency_comes_first else ''}\d)"
+        taken_ahead = rf"(?!{signs}{' ?' if self._names.currency_comes_first else ''}\d)"
         # The dot of "5 lbs." is left to end the sentence, if one seems to begin after it.
         unit = (
             rf"(?P<gap>[ -]?){taken_ahead}(?P<unit>{any_of(self._units)})"
@@ -79,13 +85,14 @@ class Amounts:
         scale = (
             rf"(?: ?(?P<scale>{any_of(data['scales'])}|(?(prefix)|(?=\w{{1,3}}?\.? ?{currency}))"
             rf"{any_of(data['money_scales'])})(?:(?<=\.)|(?!{LETTER})|(?={currency}))"
-            rf"|(?P<large> ?(?i:{{large}}))(?!{LETTER})(?= ?{{of}}?{currency}|(?(prefix)|(?!))))"
+            rf"|(?P<large> ?(?i:{{large}}))(?!{LETTER})"
+            rf"(?= ?{{of}}?{currency}(?!{LETTER})|/|(?(prefix)|(?!))))"
         )
         amount = (
-            rf"{START}(?P<sign>{_SIGN})?(?:(?P<prefix>{currency}|{{leading_percent}}) ?(?P<sign>-)?)?"
+            rf"{START}(?P<sign>{_SIGN})?(?:(?P<prefix>{prefix}) ?(?P<sign>-)?)?"
             rf"(?P<low>{_NUMBER})(?:(?P<dash>[-–~]| [-–~] )(?P<high>{_NUMBER})(?![:/]\d))?"
-            rf"(?:[.,]-(?![\w-]))?{scale}?(?:(?(large)(?: {{of}})?){unit})?"
-            r"(?:(?(unit)|(?(prefix)|(?!))) ?/ ?"
+            rf"(?:[.,][-–](?![\w-]))?{scale}?(?:(?(large)(?: {{of}})?){unit})?"
+            r"(?:(?(unit)|(?(prefix)|(?(scale)|(?(large)|(?!))))) ?/ ?"
             rf"(?P<per>{any_of(self._periods)}(?!{LETTER})|{{per_word}}))?"
             rf"{{suffix}}?(?P<clear>{END})?"
         )
@@ -99,18 +106,25 @@ class Amounts:
         if match["clear"] is None:
             return None
         language = self._language
-        numbers = [self._scaled(parse_number(n, language), match) for n in (match["low"], match["high"]) if n]
+        numbers, large = self._scaled(match)
         if unit := self._unit(match, place):
-            words = self._measure(numbers, unit, match, place)
+            words = self._measure(numbers, large, unit, match, place)
+        elif large:
+            words = self._numbers(numbers, match, Place(place.before, large + place.after), "count") + large
+        elif language.data["decimal_mark"] == "," and _DATE_OR_TIME.fullmatch(match["low"]):
+            raise Doubt
+        elif match["sign"] or match["scale"] or not (match["high"] or match["low"]).isdecimal():
+            words = self._numbers(numbers, match, place, "count")
+        elif match["high"]:
+            words = self._numbers(numbers, match, place, "number")
         else:
-            written = match["high"] or match["low"]
-            is_bare = written.isdecimal() and not match["sign"] and not match["scale"]
-            words = self._numbers(numbers, match, place, "number" if is_bare else "count")
+            words = language.say("bare", match["low"], place, value=numbers[0])
         if match["per"]:
             words = self._rate(words, match["per"], place)
         if sign := match["sign"]:
             style = "negative" if sign in "-–−" else "signed"
             name = language.sign("-" if style == "negative" else sign)
+            name = language.signs.get("positive", name) if sign == "+" else name
             words = language.say(style, unit or "number", place, sign=name, amount=words)
         return words + (match.groupdict().get("suffix") or "")
 
@@ -127,30 +141,41 @@ class Amounts:
             raise Doubt
         return chosen or unit
 
-    def _scaled(self, number: str, match: regex.Match[str]) -> str:
-        if not match["scale"]:
-            return number
-        if len(number) > MOST_DIGITS:
+    def _scaled(self, match: regex.Match[str]) -> tuple[list[str], str]:
+        """The numbers and any word such as " million" after them. 2k is 2000, but 4.2B is 4.2 billion."""
+        numbers = [parse_number(number, self._language) for number in (match["low"], match["high"]) if number]
+        if max(map(len, numbers)) > 4 * MOST_DIGITS:
             raise Doubt
-        return f"{Decimal(number).scaleb(self._scales[match['scale']]).normalize():f}"
+        if not match["scale"]:
+            return numbers, match["large"] or ""
+        power = self._scales[match["scale"]]
+        if power >= 6 and "." in numbers[-1]:
+            return numbers, " " + self._names.power_of_ten(power, numbers[-1])
+        return [f"{Decimal(number).scaleb(power).normalize():f}" for number in numbers], ""
 
     def _numbers(self, numbers: list[str], match: regex.Match[str], place: Place, style: str) -> str:
         language = self._language
         if len(numbers) == 1:
             return say_number(numbers[0], language, place, style)
-        if any(re.match(r"0\d", number) for number in numbers):
+        if any(re.match(r"0\d", match[end]) for end in ("low", "high")):
             raise Doubt
-        low, high = (say_number(number, language, place, style) for number in numbers)
+        first = language.choose("range_start", numbers[0], place) or style
+        low = say_number(numbers[0], language, place._replace(range_end=numbers[1]), first)
+        high = say_number(numbers[1], language, place, style)
         rises = Decimal(numbers[0]) < Decimal(numbers[1]) or match["sign"]
+        if not rises and not all(re.fullmatch(r"\d{1,3}", number) for number in numbers):
+            raise Doubt
         return language.say("range" if rises else "score", "-".join(numbers), place, low=low, high=high)
 
-    def _measure(self, numbers: list[str], unit: str, match: regex.Match[str], place: Place) -> str:
+    def _measure(
+        self, numbers: list[str], large: str, unit: str, match: regex.Match[str], place: Place
+    ) -> str:
         language, last = self._language, numbers[-1]
-        if large := match["large"]:
-            # The number counts the millions, and the millions count the currency.
-            words = self._numbers(numbers, match, Place(place.before, large + place.after), "count")
-            words += language.say("large", large, place)
-            return self._name(unit, "1000000", place).format(words)
+        if large:
+            # The number counts the millions, and the millions count the unit.
+            name = self._name(unit, "1000000", place)
+            words = self._numbers(numbers, match, _before(name.replace("{0}", "{0}" + large), place), "count")
+            return name.format(words + language.say("large", large, place))
         if unit.isupper() and len(numbers) == 1 and (price := self._price(last, unit, place)):
             return price
         name = self._name(unit, last, place, "-" in (match["gap"] or ""))
@@ -180,8 +205,6 @@ class Amounts:
         return name.format(self._language.say("count", number, _before(name, place)))
 
     def _name(self, unit: str, number: str, place: Place, hyphenated: bool = False) -> str:
-        if len(number) > 2 * MOST_DIGITS:
-            raise Doubt
         category = self._language.choose("plural", number + "-" * hyphenated, place)
         if category == "keep":
             raise Doubt
@@ -199,18 +222,22 @@ class Amounts:
         top, bottom, whole = match["top"], match["bottom"], match["whole"] or ""
         if match["vulgar"]:
             top, bottom = unicodedata.normalize("NFKC", match["vulgar"]).split("⁄")
-        name = "{0}"
-        if symbol := match["unit"]:
-            unit = self._units[symbol]
-            name = self._names.of(unit, self._language.choose("fraction_plural", whole, place))
-            place = _before(name, place)
         is_proper = 0 < int(top) < int(bottom) and "0" not in (top[0], bottom[0])
         if whole and not is_proper:
             raise Doubt
-        style = "mixed" if whole else "fraction" if is_proper else "slashed"
+        style, name = "mixed" if whole else "fraction" if is_proper else "slashed", "{0}"
+        if symbol := match["unit"]:
+            unit = self._units[symbol]
+            name = self._names.of(unit, self._language.choose("fraction_plural", style, place))
+            place = _before(name, place)
         return name.format(
             self._language.say(style, f"{top}/{bottom}", place, units=whole, top=top, bottom=bottom)
         )
+
+
+def _with_and_without_dot(symbols: dict[str, str]) -> dict[str, str]:
+    """Thai has no spaces, so there only the dot tells a symbol from the start of a word."""
+    return {symbol[:-1]: unit for symbol, unit in symbols.items() if _OPTIONAL_DOT.search(symbol)} | symbols
 
 
 def _before(name: str, place: Place) -> Place:

@@ -13,9 +13,12 @@ from omnivoice_rt.runtime.text.readings.patterns import END, START, Doubt, Form,
 _DOMAINS = (
     "com|org|net|edu|gov|info|io|ai|dev|app|co|uk|de|fr|es|nl|se|pl|ru|br|pt|cn|jp|kr|vn|th|tr|ir|eu|ch|hk|tw"
 )
+_IN_NAME = r"[A-Za-z\d_.+@-]"
 _ADDRESS = (
-    r"(?a:(?<![\w.+@-])(?:(?:https?://|www\.)[\w-][!#-&*-;=?-Z_a-z~]*+|[\w.+-]++@[\w-]++\.[\w.-]++"
-    rf"|(?:[A-Za-z\d-]{{1,63}}\.){{1,4}}(?:{_DOMAINS})\b(?![@-]|\.\w)(?:/[\w/.-]*+)?))"
+    rf"(?<!{_IN_NAME}|\p{{Latin}})(?:(?:https?://|www\.)[A-Za-z\d][!#-&*-;=?-Z_a-z~]*"
+    r"|[A-Za-z\d_.+-]++@[A-Za-z\d-]++\.[A-Za-z\d.-]+"
+    rf"|(?:[A-Za-z\d-]{{1,63}}\.){{1,4}}(?:{_DOMAINS})(?![\p{{Latin}}\d@-]|\.[A-Za-z])(?:/[A-Za-z\d_/.-]*)?)"
+    r"(?<![.,:;!?*])"
 )
 _LONGEST_ADDRESS = 200
 _GROUPS = r"(?:(?:[-. ]| ?\(|\)[- ]?)\d{1,8}){1,7}+"
@@ -26,14 +29,16 @@ _PHONE_SHAPES = (
     r"\d{1,5}(?:-\d{1,8}){2,7}+|\d{3}\.\d{3}\.\d{4}|\d{3} \d{3,4}[ -]\d{4}",  # 555-010-4477
     r"[78] \d{3} \d{3}[ -]\d\d[ -]\d\d",  # 8 800 555 35 35
     r"\d{4}(?: \d{4}){2,4}",  # a card's number
-    r"(?!(?:1\d|20)\d\d-)\d{3,5}-(?!\d\d00)\d{4}",  # 555-0134, but not 1914-1918 or 500-1000
+    r"[A-Z]{2}\d\d(?: [A-Z]{4})?(?: \d{4}){2,7}(?: \d{1,3})?",  # an IBAN
+    r"\d{3,5}-(?!\d\d00)\d{4}",  # 555-0134, but not 500-1000
     rf"(?<=(?i:{{code_before}}))\d{{1,5}}{_GROUPS}",
 )
 _PHONE = rf"{START}(?<!\d )(?:{'|'.join(_PHONE_SHAPES)}){END}"
 _FEWEST_PHONE_DIGITS = 6
+_AMOUNT = re.compile(r"\+?[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000|\+\d+[. ]\d{1,3}|\d+0-\d+0|[\d.]{,8}")
+_YEARS = re.compile(r"(?:(?:1\d|20)\d\d[ -]?)+|9\d\d-10\d\d")
 _DOTTED = rf"{START}(?P<v>[vV](?=\d+\.))?(?P<parts>\d{{1,4}}(?:\.\d{{1,5}}){{1,3}}){END}"
 _MODEL = rf"{START}(?=[A-Za-z\d]{{2,24}}{END})(?:[A-Za-z]++\d|\d++[A-Z])[A-Za-z\d]*+"
-_PINYIN = re.compile(r"(?:[A-Z]{0,2}[AEIOUV]{1,3}(?:NG?|R)?[1-5])+")
 _ROMAN = r"(?<![\w--\p{Han}]|[-./])(?=[IVX]|L[IVX])(?P<numeral>(?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))"
 _ROMAN_VALUES = {"I": 1, "V": 5, "X": 10, "L": 50}
 
@@ -61,18 +66,24 @@ def model_form(language: Language) -> Form:
 
 def say_groups(language: Language, written: str, place: Place) -> str:
     """Digit by digit, with a pause after each group."""
-    groups = language.data["pause"].join(language.say("group", g, place) for g in re.findall(r"\d+", written))
+    groups = language.data["pause"].join(
+        language.say("group", group, place) if group.isdigit() else group
+        for group in re.findall(r"\d+|[A-Z]+", written)
+    )
     return language.sign("+") + language.space + groups if written.startswith("+") else groups
 
 
 def _phone(language: Language, match: regex.Match[str], place: Place) -> str | None:
-    digits = sum(map(str.isdigit, match[0]))
-    is_amount = re.fullmatch(r"\+?[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000|\+\d+\.\d+|\d+0-\d+0|[\d.]{,8}", match[0])
-    if digits < _FEWEST_PHONE_DIGITS or is_amount or match[0].count("(") != match[0].count(")"):
+    written = match[0]
+    groups = [int(group) for group in re.findall(r"\d+", written)]
+    if (
+        sum(map(str.isdigit, written)) < _FEWEST_PHONE_DIGITS
+        or written.count("(") != written.count(")")
+        or _AMOUNT.fullmatch(written)
+        or (_YEARS.fullmatch(written) and groups == sorted(groups))
+    ):
         return None
-    if re.fullmatch(r"(?:(?:19|20)\d\d ?)+", match[0]):
-        return None
-    return say_groups(language, match[0], place)
+    return say_groups(language, written, place)
 
 
 def _version(language: Language, match: regex.Match[str], place: Place) -> str | None:
@@ -87,31 +98,29 @@ def _version(language: Language, match: regex.Match[str], place: Place) -> str |
 
 
 def _model(language: Language, match: regex.Match[str], place: Place) -> str:
-    """B12, 5G, MP3. A Chinese character's pinyin, as in 银HANG2, is for the model to read."""
-    near_chinese = regex.search(r"\p{Han}", place.before[-2:] + place.after[:2])
-    if (near_chinese or language.locale in ("zh", "yue")) and _PINYIN.fullmatch(match[0]):
-        raise Doubt
+    """B12, 5G, MP3."""
     parts = re.findall(r"\d+|\D+", match[0])
     style = language.choose("model", match[0], place)
     return language.space.join(language.say(style, p, place) if p.isdigit() else p for p in parts)
 
 
 def _address(language: Language, match: regex.Match[str], place: Place) -> str:
-    address = match[0].rstrip(".,:;!?*")
-    if len(address) > _LONGEST_ADDRESS:
+    if len(match[0]) > _LONGEST_ADDRESS:
         raise Doubt
     words = []
-    for part in re.findall(r"[A-Za-z]+|\d+|.", re.sub(r"^https?://|/$", "", address)):
+    for part in re.findall(r"[A-Za-z]+|\d+|.", re.sub(r"^https?://|/$", "", match[0])):
         if part.isdigit():
             words.append(language.say("part", part, place))
         elif part.isalpha():
             words.append("w w w" if part == "www" else part)
         else:
             words.append(language.sign("hyphen" if part == "-" else part))
-    return " ".join(words) + match[0][len(address) :]
+    return " ".join(words)
 
 
 def _roman(language: Language, match: regex.Match[str], place: Place) -> str:
+    if match[0] == "X" and not language.choose("is_ten", "X", place):
+        raise Doubt
     values = [_ROMAN_VALUES[letter] for letter in match["numeral"]]
     value = sum(
         -one if one < following else one for one, following in zip(values, [*values[1:], 0], strict=True)

@@ -15,9 +15,9 @@ from omnivoice_rt.runtime.text.readings.patterns import END, REACH, START, TAKEN
 from omnivoice_rt.runtime.text.spans import TAG
 
 _FOR_THE_MODEL = compiled(rf"{TAG}|\[[A-Z][A-Z0-2 ]*+(?:\]|\Z)")
-_NUMERIC = re.compile(r"[\d¼-¾⅐-⅞]")
+_NUMERIC = re.compile(r"[\d²³¼-¾⅐-⅞]")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
-_WIDE_MARK = re.compile(r"(?<=\d)[．：／](?=\d)")
+_WIDE_MARK = re.compile(r"(?<=\d)[．：／—](?=\d)")
 _PLAIN = str.maketrans("\xa0\u202f\u2009٫٬٪％’‑－＋＝～〜￥＄￡￦＃", "   .,%%'--+=~~¥$£₩#")
 _ONLY_CLOSERS = re.compile(r"""[\s"'”»)\]]*\Z""")
 
@@ -27,7 +27,7 @@ def plain(text: str) -> str:
     if text.isascii():
         return text
     text = _OTHER_DIGIT.sub(lambda digit: str(unicodedata.decimal(digit[0])), text.translate(_PLAIN))
-    return _WIDE_MARK.sub(lambda mark: unicodedata.normalize("NFKC", mark[0]), text)
+    return _WIDE_MARK.sub(lambda mark: unicodedata.normalize("NFKC", mark[0]).replace("—", "–"), text)
 
 
 def find(text: str, name: str) -> list[tuple[int, int, str]]:
@@ -68,13 +68,15 @@ def _wordy_forms(name: str) -> list[Form]:
 @functools.cache
 def _forms(name: str) -> list[Form]:
     language = load(name)
+    language.prepare()
     address, roman = _wordy_forms(name)
     until, operators = signs.forms(language)
-    date, time, month = dates.forms(language)
+    date, season, time, month = dates.forms(language)
     return [
         address,
         until,
         date,
+        season,
         time,
         *(_own_form(language, rule, template) for rule, template in language.data["forms"].items()),
         codes.phone_form(language),

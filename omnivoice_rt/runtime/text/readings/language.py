@@ -50,7 +50,13 @@ class Language:
 
     @functools.cached_property
     def names(self) -> Names:
-        return Names(self.locale, self.data["names"], self.space)
+        return Names(self.locale, self.data["names"], self.data["short_months"], self.space)
+
+    def prepare(self) -> None:
+        """Do now all the loading that a later sentence would otherwise wait for."""
+        for table in self._tables:
+            self._chooser(table)
+        self.say("plain", "0", Place())
 
     def pattern(self, source: str) -> str:
         """`source` with each {list} of words written out."""
@@ -102,6 +108,9 @@ class Language:
             if name not in fields:
                 return self.say(name, written, place, **fields)
             value = fields[name]
+            if not style and re.fullmatch(r"\d+\.\d+", value):
+                whole, decimals = value.split(".")
+                return self.say("decimal", value, place, whole=whole, decimals=decimals)
             default = name if name in self._tables else "plain" if value.isdecimal() else "text"
             return value and self.say(style or default, value, place)
 
@@ -117,10 +126,10 @@ class Language:
 
     def _agreed(self, style: str, written: str, place: Place) -> str:
         """The words, if they are the same for every gender and case that the context leaves open."""
-        readings = set()
+        readings, counted = set(), place.range_end or written
         for one in style.split("|"):
             choices = [[part] for part in _FEATURE.split(one)]
-            choices[1::2] = [self.choose(table, written, place).split("|") for (table,) in choices[1::2]]
+            choices[1::2] = [self.choose(table, counted, place).split("|") for (table,) in choices[1::2]]
             for parts in itertools.product(*choices):
                 readings.add(self.say("keep" if "keep" in parts else "".join(parts), written, place))
         if len(readings) > 1:
@@ -128,10 +137,10 @@ class Language:
         return readings.pop()
 
     def _spell(self, number: int, rules: str) -> str:
-        if rules not in self.data["derived"]:
-            return _rewritten(self._speller.words(number, rules), self.data["corrections"])
-        base, changes = self.data["derived"][rules]
-        return _rewritten(self._spelled(number, base), changes)
+        base, changes = self.data["derived"].get(rules, (rules, {}))
+        if base != rules:
+            return _rewritten(self._spelled(number, base), changes)
+        return _rewritten(self._speller.words(number, rules), self.data["corrections"] | changes)
 
     def _words(self, name: str) -> str:
         if name == "month":

@@ -17,13 +17,15 @@ _IS_A_WORD = re.compile("[\u2e80-\ud7ff]")  # Chinese, Japanese and Korean short
 class Names:
     """A name is a pattern in which {0} stands for the number."""
 
-    def __init__(self, locale: str, own: Mapping[str, str], space: str) -> None:
+    def __init__(
+        self, locale: str, own: Mapping[str, str], short_months: Mapping[str, int], space: str
+    ) -> None:
         from babel import Locale
 
         self._locale = Locale.parse(locale)
         # Babel's public functions format the number themselves, and do not give a unit's "per" pattern.
         self._cldr = self._locale._data
-        self._own, self._space = own, space
+        self._own, self._own_months, self._space = own, short_months, space
         self.currency_comes_first = self._locale.currency_formats["standard"].pattern.startswith("¤")
 
     def category(self, number: str) -> str:
@@ -37,7 +39,7 @@ class Names:
         """`unit` is a key of the CLDR, such as "length-meter" or "EUR", or of the file's own names."""
         if unit in self._own:
             forms = self._own[unit].split("|")
-            names = dict(zip(_CATEGORIES[len(forms)], forms, strict=True))
+            names: Mapping[str, str] = dict(zip(_CATEGORIES[len(forms)], forms, strict=True))
         elif unit.isupper():
             names = self._cldr["currency_names_plural"].get(unit) or {
                 "other": self._locale.currencies.get(unit)
@@ -71,10 +73,14 @@ class Names:
             and symbol not in " ".join(self._unit(unit, "long").values()).split()
         }
 
+    def power_of_ten(self, power: int, number: str) -> str:
+        """The word for a million, a billion or a trillion, as it stands after `number`."""
+        formats = self._locale.compact_decimal_formats["long"]
+        words = formats.get(self.category(number), {}).get(str(10**power)) or formats["other"][str(10**power)]
+        return " ".join(words.pattern.lstrip("0").split())
+
     def month(self, number: int) -> str:
         """As it stands in a date, which in Russian and Polish is the genitive."""
-        if not 1 <= number <= 12:
-            raise Doubt
         return self._locale.months["format"]["wide"][number]
 
     @functools.cached_property
@@ -86,7 +92,7 @@ class Names:
     @functools.cached_property
     def short_months(self) -> dict[str, int]:
         names = self._locale.months["format"]["abbreviated"]
-        return {
+        return dict(self._own_months) | {
             short: number
             for number, name in names.items()
             if (short := name.rstrip(".")) not in self.months and not any(map(str.isdigit, short))

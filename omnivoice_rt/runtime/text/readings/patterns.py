@@ -11,7 +11,7 @@ import regex
 LETTER = r"[\w--[\u0e00-\u0e7f\u2e80-\ud7ff\uff66-\uff9f]]"
 # A number that is a piece of something longer (1.2.3-4, a/5, 5^2) is never read alone.
 # Arabic joins "and" and its one-letter prepositions to a number.
-START = rf"(?:(?<!{LETTER}|[\p{{Sc}}°%/\\^*+=#]|\d[-–.,:'~]|\d\.[-–]|[A-Za-z]\.)|(?<=\b[وبل]|ـ))"
+START = rf"(?:(?<!{LETTER}|[\p{{Sc}}°%/\\^*+=#√]|\d[-–.,:'~]|\d\.[-–]|[A-Za-z]\.)|(?<=\b[وبل]|ـ))"
 END = rf"(?!{LETTER}|[\p{{Sc}}°%‰\\^*+=\p{{No}}′″]|[-–.,:'~/]\d|'{LETTER}|(?<=\d)/)"
 TAKEN = "\ufffc"
 """Stands for each character of a form that has been dealt with."""
@@ -28,6 +28,8 @@ class Place(NamedTuple):
 
     before: str = ""
     after: str = ""
+    range_end: str = ""
+    """For the first number of a range, the second, which is the one that the noun agrees with."""
 
 
 class Form(NamedTuple):

@@ -7,27 +7,29 @@ import functools
 import regex
 
 from omnivoice_rt.runtime.text.readings.language import Language
-from omnivoice_rt.runtime.text.readings.patterns import END, LETTER, START, Form, Place, compiled
+from omnivoice_rt.runtime.text.readings.patterns import END, LETTER, START, Doubt, Form, Place, compiled
 
-_OPERAND = r"[-−(]?\p{Sc}?\d"
+_OPERAND = r"[-−(]?\p{Sc}?[\d\ufffc]"
 _SUM = r"[-−+×x*/÷\d.,() ]{1,24}"
 _OPERATOR = (
-    rf"(?<=[\d%)²³] ?)(?:[×÷*=<>≤≥≠≈±]|(?<! )\+|\+(?= )|(?<=(?<!\b0) ?)x)(?= ?{_OPERAND})"
-    rf"|(?<=\d ?)(?:[-−/](?= ?\d(?:{_SUM})?=)|−(?= \d))|(?<=\b[a-zA-Z] )[=<>≤≥≠+](?= {_OPERAND})"
-    r"|(?<=\b[a-z])=(?=\d)"
+    rf"(?<=[\d%)²³\ufffc] ?)(?:[×÷*=<>≤≥≠≈±]|(?<! )\+|\+(?= )|(?<=(?<!\b0) ?)x)(?= ?{_OPERAND})"
+    rf"|(?<=\d ?)(?:[-−/](?= ?\d(?:{_SUM})?=)|−(?= \d))|(?<=\b[a-zA-Z] )[<>≤≥≠+](?= {_OPERAND})"
+    rf"|(?<=\w ?)[=×](?= ?{_OPERAND})"
 )
+_UNIT = r"(?:[%€°℃]|°[CF]|[ap]\.?m\.?|[AP]M|[ck]?[mg]|h|{range_end})"
 # A dash between two whole forms. One between bare numbers is a part of their range.
 _UNTIL = (
     r"(?<=\d[:.h]\d\d ?)[-–~](?= ?\d\d?[:h]\d\d)|(?<=\d\.\d\d ?)[-–](?= ?\d\d?\.\d\d{clock})"
-    r"|(?<=\d ?(?:[%€°]|°[CF]|℃|[ap]\.?m\.?|[AP]M|[ck]?[mg]|h|{range_end}) ?)"
-    r"(?:[–~]|(?<! )-|-(?= ))(?= ?-?\d)"
+    r"|(?<=(?i:\b{before_time}) \d\d?\.\d\d ?)[-–](?= ?\d\d?\.\d\d)"
+    rf"|(?<=\d ?{_UNIT} ?)(?:[–~]|(?<! )-|-(?= ))(?= ?-?\d[\d.,:]{{0,12}} ?{_UNIT})"
     r"|(?<=\p{Sc}[\d.,]{1,12}[kKM]? ?)[-–~](?= ?\p{Sc}\d)"
     r"|(?<=\d[./]\d\d?[./]\d{2,4} ?)[-–~](?= ?\d{1,4}[./]\d\d?[./]\d)"
 )
 _LEADING = (
-    rf"(?<!{LETTER}|[&<>=~\"'-]|\d ?)(?:[#~](?=\p{{Sc}}?\d)|[№§≈≤≥<>](?= ?\p{{Sc}}?\d))(?!\d++[A-Fa-f>])"
+    rf"(?<!{LETTER}|[&<>=~\"'-]|\d ?)(?:[#~](?=\p{{Sc}}?\d)|[№§≈≤≥<>](?= ?\p{{Sc}}?\d))"
+    r"(?!\d++[A-Fa-f>])"  # not #00ff00 or <1>
 )
-_TRAILING = r"(?<=\d)\+(?![\w+]| ?\d)"
+_TRAILING = r"(?<=\d)\+(?![\w+]| ?\d)|(?<= )@(?= \p{Sc}?\d)"
 _RATIO = rf"{START}(?P<low>\d{{1,6}}):(?P<high>\d{{1,6}}){END}"
 _SAME = {"x": "×", "*": "×", "−": "-", "/": "÷", "№": "#", "≈": "~"}
 
@@ -41,6 +43,11 @@ def forms(language: Language) -> list[Form]:
 
 def ratio_form(language: Language) -> Form:
     def read(match: regex.Match[str], place: Place) -> str:
+        if (
+            regex.fullmatch(r"0\d.*|.*:0\d+|[2-9]\d:[0-5]\d", match[0])
+            and int(match["low"]) + int(match["high"]) != 100
+        ):
+            raise Doubt  # perhaps minutes and seconds
         return language.say("ratio", match[0], place, low=match["low"], high=match["high"])
 
     return Form(compiled(_RATIO), read)
