@@ -14,6 +14,18 @@ from omnivoice_rt.runtime.audio.encoding import audio_file, encode_audio
 from omnivoice_rt.runtime.audio.silence import Samples
 
 
+@dataclass(frozen=True, slots=True)
+class Word:
+    """A word as the caller wrote it, with its punctuation, and an estimate of when it is spoken."""
+
+    text: str
+    offset: int
+    """Characters into the caller's text. For a stream, that is all that it was ever fed."""
+    start: float
+    end: float
+    """Seconds into the request's audio."""
+
+
 @dataclass(frozen=True, eq=False)
 class Segment:
     """A piece of text that the model spoke in one go."""
@@ -24,6 +36,7 @@ class Segment:
     """Seconds into the request's audio, without the pauses around it."""
     codes: NDArray[np.int32] = field(repr=False)
     """[codebooks, frames]"""
+    words: tuple[Word, ...] = field(default=(), repr=False, kw_only=True)
 
     @property
     def frames(self) -> int:
@@ -36,6 +49,11 @@ class Chunk(Segment):
     """A segment with its audio and the silence around it. A request's chunks play end to end."""
 
     audio: Samples = field(repr=False)
+
+    @property
+    def segment(self) -> Segment:
+        """All but the audio, to keep once that has been played."""
+        return Segment(self.text, self.start, self.end, self.codes, words=self.words)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +68,7 @@ class Speech:
     @classmethod
     def join(cls, chunks: Sequence[Chunk], sample_rate: int, seed: int) -> Speech:
         pieces = [chunk.audio for chunk in chunks] or [np.zeros(0, np.float32)]
-        segments = [
-            Segment(chunk.text, chunk.start, chunk.end, chunk.codes) for chunk in chunks if chunk.frames
-        ]
+        segments = [chunk.segment for chunk in chunks if chunk.frames]
         return cls(pieces[0] if len(pieces) == 1 else np.concatenate(pieces), sample_rate, seed, segments)
 
     @property

@@ -9,6 +9,7 @@ import contextlib
 import logging
 import math
 import os
+import re
 import threading
 import time
 from collections import Counter, deque
@@ -25,7 +26,7 @@ from omnivoice_rt.runtime.errors import EngineError, InvalidRequest, refuse_afte
 from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.rendering.timeline import Timeline
 from omnivoice_rt.runtime.rendering.wakeup import Wakeup
-from omnivoice_rt.runtime.speech import Chunk
+from omnivoice_rt.runtime.speech import Chunk, Word
 from omnivoice_rt.runtime.text.plan import PlannedSegment, StreamPlanner
 from omnivoice_rt.runtime.voices.samples import choose_sample
 from omnivoice_rt.runtime.voices.voice import Voice
@@ -109,7 +110,7 @@ class Utterance:
         self._idle_flush = idle_flush
         self._flush_at: float | None = None
         self._holds_number = False
-        self._interrupts = 0
+        self._interrupts = self._characters = 0
         self._is_fed = segments is None
         self._planner = request.planner() if self._is_fed else None
         if segments is not None:
@@ -301,7 +302,13 @@ class Utterance:
         self.pending_frames -= segment.frames
         audio, start, end = self._finisher.finish(rendered.audio, self._voice.gain, edges)
         self._timeline.extend(len(audio) / self.sample_rate - segment.frames / self._frame_rate)
-        return Chunk(segment.text, start, end, rendered.codes, audio)
+        step, offset = (end - start) / len(segment.text), self._characters
+        self._characters += len(segment.text) + 1
+        words = tuple(
+            Word(word[0], offset + word.start(), start + step * word.start(), start + step * word.end())
+            for word in re.finditer(r"\S+", segment.text)
+        )
+        return Chunk(segment.text, start, end, rendered.codes, audio, words=words)
 
     def _has_voice(self) -> bool:
         if self._voice is None and self._sample_plan is not None:
