@@ -86,7 +86,7 @@ class Amounts:
             rf"(?: ?(?P<scale>{any_of(data['scales'])}|(?(prefix)|(?=\w{{1,3}}?\.? ?{currency}))"
             rf"{any_of(data['money_scales'])})(?:(?<=\.)|(?!{LETTER})|(?={currency}))"
             rf"|(?P<large> ?(?i:{{large}}))(?!{LETTER})"
-            rf"(?= ?{{of}}?{currency}(?!{LETTER})|/|(?(prefix)|(?!))))"
+            rf"(?= ?{{of}}?{any_of(self._units)}(?!{LETTER})|/|(?(prefix)|(?!))))"
         )
         amount = (
             rf"{START}(?P<sign>{_SIGN})?(?:(?P<prefix>{prefix}) ?(?P<sign>-)?)?"

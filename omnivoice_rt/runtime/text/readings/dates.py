@@ -16,7 +16,7 @@ def forms(language: Language) -> list[Form]:
     words = language.pattern
     date = words(
         rf"{START}(?:(?P<year>{_YEAR}|{{other_year}})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)"
-        r"|(?P<first>\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)(?P=mark)"
+        r"|(?P<first>\d\d?)(?P<mark>[-/.]|\. (?=\d\d?\. \d{4}))(?P<second>\d\d?)(?P=mark)"
         rf"(?P<year>{_YEAR}|{{other_year}}|(?<=/|\d\d\.\d\d\.)\d\d))"
         rf"{{after_date}}?{{suffix}}?(?:{END}|(?P<time_follows>T)(?=\d\d:\d\d))"
     )
