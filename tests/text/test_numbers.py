@@ -22,6 +22,10 @@ def test_spelled_text_is_planned_as_if_it_had_been_written_in_words(plan):
     )
 
 
+def test_a_scale_and_its_currency_stay_in_one_sentence(texts):
+    assert texts("To 750 tys. zł.", language="pl") == ["To siedemset pięćdziesiąt tysięcy złotych."]
+
+
 def test_digits_stay_in_a_language_that_has_no_readings(texts):
     assert texts("బస్సులో 14 మంది", language="te") == ["బస్సులో 14 మంది"]
 
@@ -75,7 +79,7 @@ def test_prose_is_left_alone(language):
 
 
 def test_prose_loads_no_library():
-    assert not has_readings("I think I can. When I left, It was late.")
+    assert not has_readings("Maybe I can. Yesterday I left, and so did I. May I? It was late.")
     program = (
         "import sys; from omnivoice_rt.runtime.text.numbers import spell_numbers;"
         f"[spell_numbers(text, 'en') for text in {PROSE[:1]!r}];"
@@ -123,6 +127,7 @@ def test_a_stated_kind_is_honoured(text, kind, language, format, spoken):
         ("ru", "Это 5 тыс. ", "р", True),
         ("ru", "Это 5 руб. ", "О", False),
         ("pl", "Jest ok. ", "5", True),
+        ("pl", "W 2019 r. ", "f", True),
         ("te", "No. ", "5", False),
     ],
 )

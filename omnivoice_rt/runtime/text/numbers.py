@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+import regex
+
 # Where "3." is "third", and so ends no sentence.
 ORDINAL_DOT_LANGUAGES = frozenset("bs cs da de et eu fi hr hu is lb lv nb nn no pl sk sl sr tr".split())  # noqa: SIM905
 SPELLED_LANGUAGES = frozenset(
@@ -13,14 +15,16 @@ SPELLED_LANGUAGES = frozenset(
 )
 
 # Prose is passed over at the speed of the opening set; the rest looks closer at its few hits.
-_AFTER_NAME = "|".join(f"(?<=[A-Z][a-z]{{{letters}}} I)" for letters in range(2, 9))
 _WORTH_READING = re.compile(
     r"[\d²³¼-¾⅐-⅞@.IVX](?:(?<![.IVX])"
     r"|(?<=\w\.)[a-z]{2}"  # example.com
     r"|(?<=[IVX])(?<![A-KM-Za-z].)(?:[IVXL]+|(?<!I)|(?=e))(?:e|er|ème)?(?![^\W\u2e80-\ud7ff]|['’])"
-    # A lone I is mostly a word.
-    r"|(?<=\bI)(?:[.,:;)]|\Z| [а-я]| wiek| wojn| secolo)|(?<=[а-я] I)\b"
-    rf"|(?= )(?:{_AFTER_NAME})(?<!And I|But I|Now I)(?<![TW]h.. I))"
+    r"|(?<=\bI) (?:век|wiek|wojn|secolo))"
+)
+# A lone I is mostly the English word, except after a name or a heading's word.
+_ROMAN_ONE = regex.compile(
+    r" I\b(?:(?<=\p{Lu}\p{Ll}+ I)(?:[.,:;)]|\Z)|(?<=(?:\p{Ll} \p{Lu}\p{Ll}+|[^\0-\x7f\W]\w*"
+    r"|\b(?:Act|Book|Chapter|Charles|Elizabeth|Napoleon|Part|Phase|Type|Volume|siglo)) I))"
 )
 _DOT_NEAR_NUMBER = re.compile(r"\d ?[^\W\d]{1,5}\. ?\Z")
 
@@ -35,7 +39,7 @@ class Replacement(NamedTuple):
 
 def has_readings(text: str) -> bool:
     """A quick test that loads nothing. If it fails, no language would change `text`."""
-    return _WORTH_READING.search(text) is not None
+    return bool(_WORTH_READING.search(text) or _ROMAN_ONE.search(text))
 
 
 def find_readings(text: str, language: str | None) -> list[Replacement]:

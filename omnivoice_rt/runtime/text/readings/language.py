@@ -66,7 +66,7 @@ class Language:
         """The patterns of "before‹written›after". The first and last take up no text, and ignore case."""
         before, written, after = re.split("[‹›]", rule)
         before, after = (_GROUP.sub("(?:", self.pattern(side)) for side in (before, after))
-        first, last = (r"(?:\b|(?![\w\p{M}]))", r"(?:\b|(?<!\w))") if self.data["word_edges"] else ("", "")
+        first, last = (r"(?:\b|(?!\p{L}|\p{M}))", r"(?:\b|(?<!\w))") if self.data["word_edges"] else ("", "")
         return (
             before and f"(?<={first}(?i-f:{before}))",
             self.pattern(written),
