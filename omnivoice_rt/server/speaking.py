@@ -83,7 +83,7 @@ class Speaking:
             async for _ in self.encode(chunk):  # Into the file.
                 pass
             if chunk.frames:
-                segments.append(Segment(chunk.text, chunk.start, chunk.end, chunk.codes))
+                segments.append(chunk.segment)
         await self.finish()
         return file.getvalue(), segments
 

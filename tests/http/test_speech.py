@@ -11,6 +11,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from omnivoice_rt.runtime.options import OPTIONS
+from omnivoice_rt.runtime.speech import Word
 
 openai = pytest.importorskip("openai")
 audio_types = pytest.importorskip("openai.types.audio")
@@ -104,8 +105,11 @@ def test_events_are_read_by_the_client_s_own_decoder(server, tts, voice, story):
     expected = in_process(tts, story, voice)
     assert {delta["type"] for delta in deltas} == {"speech.audio.delta"}
     assert b"".join(base64.b64decode(delta["audio"]) for delta in deltas) == expected.encode("pcm")
-    segments = [tuple(segment.values()) for delta in deltas for segment in delta["segments"]]
-    assert segments == [(one.text, one.start, one.end) for one in expected.segments] and len(segments) > 1
+    segments = [segment for delta in deltas for segment in delta["segments"]]
+    words = [Word(**word) for segment in segments for word in segment.pop("words")]
+    assert words == [word for one in expected.segments for word in one.words]
+    assert [word.text for word in words] == story.split() and len(segments) > 1
+    assert segments == [{"text": one.text, "start": one.start, "end": one.end} for one in expected.segments]
     frames = sum(segment.frames for segment in expected.segments)
     usage = {"input_tokens": len(story), "output_tokens": frames, "total_tokens": len(story) + frames}
     assert done == {"type": "speech.audio.done", "usage": usage}

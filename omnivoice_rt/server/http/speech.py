@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import Response
@@ -76,7 +77,10 @@ def _described(speaking: Speaking) -> dict[str, str]:
 
 
 def _delta(piece: Piece) -> dict[str, Any]:
-    segments = [{"text": one.text, "start": one.start, "end": one.end} for one in piece.segments]
+    segments = [
+        {"text": one.text, "start": one.start, "end": one.end, "words": list(map(asdict, one.words))}
+        for one in piece.segments
+    ]
     return {
         "type": "speech.audio.delta",
         "audio": base64.b64encode(piece.audio).decode(),
