@@ -16,7 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import torch
 
-from benchmarks.layers import full_size_backbone, microseconds, packing_for
+from benchmarks.layers import full_size_backbone, microseconds
 from omnivoice_rt.kernels.attention import attention
 from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
 from omnivoice_rt.kernels.embed_sum import embed_sum
@@ -30,6 +30,7 @@ from omnivoice_rt.kernels.select_cells import select_cells
 from omnivoice_rt.kernels.swiglu import swiglu
 from omnivoice_rt.kernels.tables import Targets
 from omnivoice_rt.runtime.backends.choosing import choose_backend
+from omnivoice_rt.runtime.backends.pytorch.tuning.stack import packing_for
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.model.formats import CpuFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
@@ -74,7 +75,7 @@ def cases(backbone, rows, format):
             lambda w: qk_norm_rope(residual, w.qkv, w.qk_gain, rotation, 1e-6),
             lambda w: linear(normed, w.qkv),
         ),
-        "attention": (lambda _: attention(qkv, 0, packing), None),
+        "attention": (lambda _: attention(qkv, 0, packing, format.attention), None),
         "residual_norm out": (
             lambda w: add_product(residual, attended, w.out, "out"),
             lambda w: linear(attended, w.out),

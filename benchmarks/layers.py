@@ -1,45 +1,20 @@
-"""A stack of full-size layers and a clock, for timing kernels as a pass runs them."""
+"""Full-size layers and a clock, for timing kernels as a pass runs them."""
 
 import dataclasses
 import itertools
 import statistics
 import time
-from functools import cache, partial
+from functools import cache
 
 import torch
 
-from omnivoice_rt.kernels.attention import KeyValueCache, Packing, attention
-from omnivoice_rt.kernels.tables import Span, query_tiles
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
-from omnivoice_rt.runtime.engine.limits import tile_capacity
 from omnivoice_rt.runtime.model.backbone import Backbone
 
 
 def full_size_backbone(format, layers):
     checkpoint = RandomCheckpoint("full")
     return Backbone.load(dataclasses.replace(checkpoint.backbone, layers=layers), checkpoint.weights, format)
-
-
-def packing_for(rows, config, format):
-    """Segments with `clone`'s proportions that fill this many rows."""
-    spans, segments = [], max(1, round(rows / 480))
-    for index in range(segments):
-        start, stop = rows * index // segments, rows * (index + 1) // segments
-        frames = (stop - start) * 147 // 454
-        spans += [Span(start, stop - start - frames), Span(stop - frames, frames)]
-    tiles = query_tiles(spans, rows)
-    tiles += [(0,) * 8] * (tile_capacity(rows) - len(tiles))
-    cache = KeyValueCache(
-        (config.layers, 1, 2 * config.kv_heads, config.head_dim), format.dtype, format.device
-    )
-    return Packing(spans, torch.tensor(tiles, dtype=torch.int32, device=format.device), cache)
-
-
-def backbone_call(backbone, rows, format):
-    x = torch.randn(rows, backbone.config.width, device=format.device)
-    positions = torch.arange(rows, dtype=torch.int32, device=format.device) % 300
-    attend = partial(attention, packing=packing_for(rows, backbone.config, format))
-    return lambda: backbone(x.clone(), positions, attend)
 
 
 @cache

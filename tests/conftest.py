@@ -11,6 +11,8 @@ import omnivoice_rt  # noqa: F401  (It turns telemetry off before any test impor
 # Triton reads this as it is imported. With no GPU, kernels that a test asks for run in its interpreter.
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"
+# What a tuner picks depends on timing, and no test may.
+os.environ["OMNIVOICE_TUNE"] = "0"
 if "PYTEST_XDIST_WORKER" in os.environ:
     torch.set_num_threads(1)
 

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, constant, jit, launch, tile_for, tl
+from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, jit, launch, tile_for, tl
+from omnivoice_rt.kernels.masked_attention import Masks
 from omnivoice_rt.kernels.tables import QUERY_TILE, Span
-
-_QUERY_TILE = constant(QUERY_TILE)
 
 
 class KeyValueCache:
@@ -39,15 +39,24 @@ class Packing:
     spans: Sequence[Span]
     tiles: Tensor
     cache: KeyValueCache
+    live_rows: Tensor | None = None
+    """One int32: the rows that are not padding."""
+    cache_keys: int | None = None
+    """If set, the twin reads the table too, as it must in a graph, and at most this many cached keys."""
+
+    @cached_property
+    def masks(self) -> Masks:
+        assert self.cache_keys is not None
+        return Masks(self.tiles, self.cache_keys, self.cache.shape[1])
 
 
 @jit
 def attention_kernel(
     qkv: tl.tensor, tiles: tl.tensor, cache_address: tl.tensor, out: tl.tensor,
     HEADS: tl.constexpr, KV_HEADS: tl.constexpr, D: tl.constexpr, SCALE: tl.constexpr,
-    BM: tl.constexpr, BN: tl.constexpr, OVERLAP: tl.constexpr,
+    BQ: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    """A program takes one tile's queries for BM / QUERY_TILE heads that share their keys."""
+    """A program takes BQ of one tile's queries, for BM / BQ heads that share their keys."""
     KV_WIDTH: tl.constexpr = KV_HEADS * D
     STRIDE: tl.constexpr = HEADS * D + 2 * KV_WIDTH
     GROUP: tl.constexpr = HEADS // KV_HEADS
@@ -61,15 +70,16 @@ def attention_kernel(
     )
     cache_start, cached, saved = tl.load(tile + 4), tl.load(tile + 5), tl.load(tile + 6)
     cache = tl.multiple_of(tl.load(cache_address).to(qkv.dtype), 16)
-    if queries == 0:  # Never the first tile, so some program does wait.
+    query_start, queries = query_start + tl.program_id(2) * BQ, queries - tl.program_id(2) * BQ
+    if queries <= 0:  # Never the first tile, so some program does wait.
         return
     await_inputs(OVERLAP)
 
-    head0 = tl.program_id(0) * (BM // _QUERY_TILE)
+    head0 = tl.program_id(0) * (BM // BQ)
     lane, dim = tl.arange(0, BM)[:, None], tl.arange(0, D)[None, :]
-    row, col = query_start + lane % _QUERY_TILE, (head0 + lane // _QUERY_TILE) * D + dim
-    inside = lane % _QUERY_TILE < queries
-    query = tl.load(qkv + row * STRIDE + col, lane % _QUERY_TILE < tl.minimum(queries, keys), other=0.0)
+    row, col = query_start + lane % BQ, (head0 + lane // BQ) * D + dim
+    inside = lane % BQ < queries
+    query = tl.load(qkv + row * STRIDE + col, lane % BQ < tl.minimum(queries, keys), other=0.0)
     own = qkv + key_start * STRIDE + (HEADS + head0 // GROUP) * D
     cache += cache_start * (2 * KV_WIDTH) + head0 // GROUP * D
 
@@ -93,28 +103,39 @@ def attention_kernel(
     tl.store(out + row * (HEADS * D) + col, total * (1 / tl.where(keys > 0, mass, 1.0))[:, None], inside)
 
     if (query_start - key_start < saved) & (head0 % GROUP == 0):
-        prefix_row = query_start - key_start + tl.arange(0, _QUERY_TILE)[:, None]
+        prefix_row = query_start - key_start + tl.arange(0, BQ)[:, None]
         for half in tl.static_range(2):
             kept = tl.load(own + prefix_row * STRIDE + half * KV_WIDTH + dim, prefix_row < saved)
             tl.store(cache + prefix_row * (2 * KV_WIDTH) + half * KV_WIDTH + dim, kept, prefix_row < saved)
 
 
-def attention(qkv: Tensor, layer: int, packing: Packing) -> Tensor:
+AttentionWay = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""Queries, keys and values of one sequence, each [K heads, rows, head_dim] -> a row for each query."""
+
+
+def flash_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    return torch.nn.functional.scaled_dot_product_attention(query[None], key[None], value[None])[0]
+
+
+def attention(qkv: Tensor, layer: int, packing: Packing, way: AttentionWay = flash_attention) -> Tensor:
     """[rows, Q | K | V heads, head_dim] -> [rows, heads * head_dim]."""
     rows, all_heads, head_dim = qkv.shape
     kv_heads = packing.cache.shape[2] // 2
     heads = all_heads - 2 * kv_heads
     out = qkv.new_empty((rows, heads, head_dim))
     if tile := tile_for("attention", rows):
-        together = math.gcd(tile.m // QUERY_TILE, heads // kv_heads)
+        queries = min(tile.m, QUERY_TILE)
+        together = math.gcd(tile.m // queries, heads // kv_heads)
         launch(
-            attention_kernel, (heads // together, len(packing.tiles)), tile,
+            attention_kernel, (heads // together, len(packing.tiles), QUERY_TILE // queries), tile,
             qkv, packing.tiles, packing.cache.addresses[layer], out,
             HEADS=heads, KV_HEADS=kv_heads, D=head_dim, SCALE=math.log2(math.e) / math.sqrt(head_dim),
-            BM=QUERY_TILE * together, BN=tile.n,
+            BQ=queries, BM=queries * together, BN=tile.n,
         )  # fmt: skip
         return out.flatten(1)
 
+    if packing.cache_keys is not None:
+        return packing.masks.attend(qkv, heads, packing.cache.layers[layer] if packing.cache_keys else None)
     for start, count, cache_start, cached, saved in packing.spans:
         query, key_value = qkv[start : start + count].split([heads, 2 * kv_heads], dim=1)
         if saved:
@@ -123,9 +144,8 @@ def attention(qkv: Tensor, layer: int, packing: Packing) -> Tensor:
             key_value = torch.cat(
                 [packing.cache.layers[layer][cache_start : cache_start + cached], key_value]
             )
-        query, key, value = (x.transpose(0, 1)[None] for x in (query, *key_value.chunk(2, dim=1)))
+        key, value = key_value.transpose(0, 1).chunk(2)
         # Heads that share their keys go end to end as one, which makes larger products.
-        query = query.reshape(1, kv_heads, -1, head_dim)
-        attended = torch.nn.functional.scaled_dot_product_attention(query, key, value)
+        attended = way(query.transpose(0, 1).reshape(kv_heads, -1, head_dim), key, value)
         out[start : start + count] = attended.reshape(heads, count, head_dim).transpose(0, 1)
     return out.flatten(1)

@@ -20,7 +20,6 @@ from omnivoice_rt.kernels.launch import (
     tile_for,
     tl,
 )
-from omnivoice_rt.kernels.product import tile_origin
 from omnivoice_rt.kernels.sine import sin_cos
 
 
@@ -51,7 +50,7 @@ def conv_snake_kernel(
     N: tl.constexpr, TAPS: tl.constexpr, K: tl.constexpr,
     BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    row0, col0 = tile_origin(N, BM, BN)
+    row0, col0 = tl.program_id(0) // tl.cdiv(N, BN) * BM, tl.program_id(0) % tl.cdiv(N, BN) * BN
     length = tl.load(frames) * rate
     out_length = length + 2 * padding - dilation * (TAPS - 1)
     await_inputs(OVERLAP)

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from omnivoice_rt.kernels.tiles import Tile, TileTable
+from omnivoice_rt.kernels.choices import Choices, Tile
 
 try:
     import triton
@@ -24,7 +24,7 @@ except ImportError:
 
 HAS_TRITON = triton is not None and tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 6)
 
-_tiles: ContextVar[TileTable | None] = ContextVar("tiles", default=None)
+_tiles: ContextVar[Choices | None] = ContextVar("tiles", default=None)
 _compiling: ContextVar[set[Any] | None] = ContextVar("compiling", default=None)
 
 
@@ -46,7 +46,7 @@ INTERPRETED = constant(os.environ.get("TRITON_INTERPRET") == "1")
 
 
 @contextlib.contextmanager
-def use_triton(tiles: TileTable | None) -> Iterator[None]:
+def use_triton(tiles: Choices | None) -> Iterator[None]:
     """On this thread, run the kernels with these tile settings; with `None`, run the twins."""
     token = _tiles.set(tiles)
     try:
@@ -97,6 +97,26 @@ def cdiv(size: int, step: int) -> int:
 def block(size: int, most: int = 1 << 30) -> int:
     """The power of two that covers `size`, from the 16 that `tl.dot` needs up to `most`."""
     return min(max(16, 1 << (size - 1).bit_length()), most)
+
+
+@jit
+def ordered_sum(x: tl.tensor, FAR_FIRST: tl.constexpr = False) -> tl.tensor:
+    """[rows, 2^n] -> [rows], in pairs. `tl.sum` adds in an order that follows the tile's layout.
+
+    A thread holds neighbouring columns of a tile that it has loaded, and distant ones of a product.
+    """
+    if x.shape[1] == 1:
+        return x.reshape(x.shape[0])
+    elif FAR_FIRST:  # noqa: RET505  (Triton compiles whatever follows a return)
+        return ordered_sum(tl.sum(x.reshape(x.shape[0], 2, x.shape[1] // 2), 1), FAR_FIRST)
+    else:
+        return ordered_sum(tl.sum(x.reshape(x.shape[0], x.shape[1] // 2, 2), 2), FAR_FIRST)
+
+
+@jit
+def sum_of_squares(x: tl.tensor, FAR_FIRST: tl.constexpr = False) -> tl.tensor:
+    # Each square is rounded by itself, as it could not be fused into its sum in every layout.
+    return ordered_sum(tl.fma(x, x, 0.0), FAR_FIRST)
 
 
 # Programmatic dependent launch lets a kernel start while the one before it is still running. A

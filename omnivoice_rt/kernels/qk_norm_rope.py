@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,10 +16,21 @@ from omnivoice_rt.kernels.launch import (
     jit,
     prefetch,
     runs_on_cpu,
+    sum_of_squares,
     tile_for,
     tl,
 )
-from omnivoice_rt.kernels.product import Weight, launch_product, linear, tile_origin, tile_product
+from omnivoice_rt.kernels.product import (
+    Weight,
+    launch_product,
+    linear,
+    matrix_of,
+    own_tiles,
+    prefetch_following,
+    store_tile,
+    tile_origin,
+    tile_product,
+)
 from omnivoice_rt.kernels.residual_norm import Residual, load_squares, norm_scale, rms_norm
 from omnivoice_rt.kernels.sine import sin_cos
 
@@ -44,29 +56,36 @@ class Rotation:
 
 @jit
 def qk_norm_rope_kernel(
-    x: tl.tensor, weight: tl.tensor, rows: tl.tensor, squares: tl.tensor, gain: tl.tensor,
-    positions: tl.tensor, frequencies: tl.tensor, out: tl.tensor,
-    N: tl.constexpr, K: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, TMA: tl.constexpr,
-    QK_WIDTH: tl.constexpr, D: tl.constexpr, EPS: tl.constexpr, OVERLAP: tl.constexpr,
+    x: tl.tensor, weight: tl.tensor, x_rest: tl.tensor, weight_rest: tl.tensor, following: tl.tensor,
+    rows: tl.tensor, out: tl.tensor, squares: tl.tensor, live_rows: tl.tensor,
+    gain: tl.tensor, positions: tl.tensor, frequencies: tl.tensor,
+    T: tl.constexpr, GROUPS: tl.constexpr, QK_WIDTH: tl.constexpr, D: tl.constexpr, EPS: tl.constexpr,
+    OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    row0, col0 = tile_origin(N, BM, BN)
-    row, col = row0 + tl.arange(0, BM), col0 + tl.arange(0, BN)
-    prefetch(gain + tl.minimum(col, QK_WIDTH - 1))
-    prefetch(frequencies + tl.arange(0, D // 2))
-    position = tl.load(positions + row, row < rows, other=0).to(tl.float32)[:, None, None]
-    await_inputs(OVERLAP)
-    row_squares = load_squares(squares, rows, row, K)
-    total = tile_product(x, weight, rows, row0, col0, N, K, BM, BN, BK, TMA)
-    admit_next_kernel(OVERLAP)
-    total *= norm_scale(row_squares, K, EPS)
-    if col0 < QK_WIDTH:
-        heads = total.reshape(BM, BN // D, D)
-        heads *= tl.rsqrt(tl.sum(heads * heads, 2) / D + EPS)[:, :, None]
-        total = heads.reshape(BM, BN) * tl.load(gain + col)[None, :]
-        low, high = total.reshape(BM, BN // D, 2, D // 2).permute(0, 1, 3, 2).split()
-        sin, cos = sin_cos(position * tl.load(frequencies + tl.arange(0, D // 2))[None, None, :])
-        total = tl.join(low * cos - high * sin, high * cos + low * sin).permute(0, 1, 3, 2).reshape(BM, BN)
-    tl.store(out + row[:, None] * N + col[None, :], total, row[:, None] < rows)
+    BM: tl.constexpr = T.BM
+    BN: tl.constexpr = T.BN
+    prefetch_following(following, T)
+    covered, end, step = own_tiles(rows, live_rows, T)
+    for tile in range(tl.program_id(0), end, step):
+        row0, col0 = tile_origin(tile, covered, T)
+        row, col = row0 + tl.arange(0, BM), col0 + tl.arange(0, BN)
+        prefetch(gain + tl.minimum(col, QK_WIDTH - 1))
+        prefetch(frequencies + tl.arange(0, D // 2))
+        position = tl.load(positions + row, row < rows, other=0).to(tl.float32)[:, None, None]
+        await_inputs(OVERLAP)
+        row_squares = load_squares(squares, rows, row, GROUPS)
+        total, _ = tile_product(x, weight, x_rest, weight_rest, rows, row0, col0, T)
+        admit_next_kernel(OVERLAP)
+        total *= norm_scale(row_squares, T.K, EPS)
+        if col0 < QK_WIDTH:
+            heads = total.reshape(BM * BN // D, D)
+            heads *= tl.rsqrt(sum_of_squares(heads, FAR_FIRST=True) / D + EPS)[:, None]
+            total = heads.reshape(BM, BN) * tl.load(gain + col)[None, :]
+            low, high = total.reshape(BM, BN // D, 2, D // 2).permute(0, 1, 3, 2).split()
+            sin, cos = sin_cos(position * tl.load(frequencies + tl.arange(0, D // 2))[None, None, :])
+            turned = tl.join(tl.fma(low, cos, -high * sin), tl.fma(high, cos, low * sin))
+            total = turned.permute(0, 1, 3, 2).reshape(BM, BN)
+        store_tile(out, total, rows, row0, col0, T)
 
 
 def _norm_and_rotate(qkv: Tensor, gain: Tensor, rotation: Rotation, eps: float) -> Tensor:
@@ -84,28 +103,22 @@ def _norm_and_rotate(qkv: Tensor, gain: Tensor, rotation: Rotation, eps: float) 
     return qkv
 
 
-def qk_norm_rope(residual: Residual, weight: Weight, gain: Tensor, rotation: Rotation, eps: float) -> Tensor:
+def qk_norm_rope(
+    residual: Residual, weight: Weight, gain: Tensor, rotation: Rotation, eps: float, following: Any = None
+) -> Tensor:
     """[rows, Q | K | V heads, head_dim]. `gain` is [Q | K heads, head_dim], in float32."""
     rows, (normed_heads, head_dim) = residual.exact.shape[0], gain.shape
     if not (tile := tile_for("qkv", rows)):
         qkv = linear(rms_norm(residual.exact, eps), weight).unflatten(1, (-1, head_dim))
         return _norm_and_rotate(qkv, gain, rotation, eps)
 
-    assert isinstance(weight, Tensor)
-    heads = weight.shape[0] // head_dim
-    out = residual.operand.new_empty((rows, heads, head_dim))
+    heads = len(matrix_of(weight)) // head_dim
+    out = residual.operand.new_empty((rows, heads * head_dim))
     # A tile holds whole heads, and never both K and V.
     tile = tile._replace(n=head_dim * math.gcd(max(1, tile.n // head_dim), normed_heads, heads))
-    inputs = residual.squares, gain, rotation.positions, rotation.frequencies
     launch_product(
-        qk_norm_rope_kernel,
-        tile,
-        residual.operand,
-        weight,
-        *inputs,
-        out,
-        QK_WIDTH=gain.numel(),
-        D=head_dim,
-        EPS=eps,
-    )
-    return out
+        qk_norm_rope_kernel, tile, residual.operand, weight, out,
+        residual.squares, residual.live_rows, gain, rotation.positions, rotation.frequencies,
+        following=following, GROUPS=len(residual.squares), QK_WIDTH=gain.numel(), D=head_dim, EPS=eps,
+    )  # fmt: skip
+    return out.view(rows, heads, head_dim)

@@ -10,7 +10,7 @@ the next product divides in its epilogue. No kernel waits for a whole row.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,6 +23,8 @@ from omnivoice_rt.kernels.launch import (
     constant,
     jit,
     launch,
+    ordered_sum,
+    sum_of_squares,
     tile_for,
     tl,
     triton,
@@ -31,27 +33,27 @@ from omnivoice_rt.kernels.product import (
     Weight,
     launch_product,
     linear,
-    partial_products,
+    own_tiles,
+    prefetch_following,
     tile_origin,
     tile_product,
 )
-from omnivoice_rt.kernels.tiles import Tile
 
 # The operand is the residual over this, so that fp16 holds outliers up to a million.
 HEADROOM = constant(16.0)
-_GROUP = 64
-GROUP = constant(_GROUP)
 
 
 class Residual(NamedTuple):
-    """The residual stream. Only the kernels fill and read the last two fields."""
+    """The residual stream. Only the kernels fill and read any field but the first."""
 
     exact: Tensor
     """float32 [rows, width]"""
     operand: Tensor = torch.empty(0)
     """exact / HEADROOM, in the weights' type"""
     squares: Tensor = torch.empty(0)
-    """float32 [groups, rows]: the sum of squares over each GROUP of columns"""
+    """float32 [groups, rows]: the sum of squares over each group of columns"""
+    live_rows: Tensor | None = None
+    """One int32: the rows that are not padding."""
 
 
 def rms_norm(x: Tensor, eps: float) -> Tensor:
@@ -60,9 +62,8 @@ def rms_norm(x: Tensor, eps: float) -> Tensor:
 
 
 @jit
-def load_squares(squares: tl.tensor, rows: tl.tensor, row: tl.tensor, WIDTH: tl.constexpr) -> tl.tensor:
+def load_squares(squares: tl.tensor, rows: tl.tensor, row: tl.tensor, GROUPS: tl.constexpr) -> tl.tensor:
     """Ask for these before a product's main loop, which then hides their latency."""
-    GROUPS: tl.constexpr = (WIDTH + GROUP - 1) // GROUP
     group = tl.arange(0, triton.next_power_of_2(GROUPS))[None, :]
     return tl.load(squares + group * rows + row[:, None], (group < GROUPS) & (row[:, None] < rows), other=0.0)
 
@@ -70,82 +71,106 @@ def load_squares(squares: tl.tensor, rows: tl.tensor, row: tl.tensor, WIDTH: tl.
 @jit
 def norm_scale(squares: tl.tensor, WIDTH: tl.constexpr, EPS: tl.constexpr) -> tl.tensor:
     """What turns a product of the operand into one of the normed residual: [rows, 1]."""
-    return (tl.rsqrt(tl.sum(squares, 1) / WIDTH + EPS) * HEADROOM)[:, None]
+    return (tl.rsqrt(ordered_sum(squares) / WIDTH + EPS) * HEADROOM)[:, None]
 
 
 @jit
 def _store_residual(
     value: tl.tensor, exact: tl.tensor, operand: tl.tensor, squares: tl.tensor,
-    rows: tl.tensor, row: tl.tensor, col0: tl.tensor, N: tl.constexpr,
+    rows: tl.tensor, row: tl.tensor, col0: tl.tensor, N: tl.constexpr, GROUP: tl.constexpr,
 ) -> None:  # fmt: skip
+    BM: tl.constexpr = value.shape[0]
     BN: tl.constexpr = value.shape[1]
     col = col0 + tl.arange(0, BN)[None, :]
     inside = (row < rows) & (col < N)
     tl.store(exact + row * N + col, value, inside)
     tl.store(operand + row * N + col, value * (1 / HEADROOM), inside)
-    sums = tl.sum(tl.where(col < N, value * value, 0.0).reshape(value.shape[0], BN // GROUP, GROUP), 2)
+    sums = sum_of_squares(tl.where(col < N, value, 0.0).reshape(BM * BN // GROUP, GROUP))
     group = col0 // GROUP + tl.arange(0, BN // GROUP)[None, :]
-    tl.store(squares + group * rows + row, sums, (row < rows) & (group * GROUP < N))
+    tl.store(squares + group * rows + row, sums.reshape(BM, BN // GROUP), (row < rows) & (group * GROUP < N))
+
+
+@jit
+def _load_residual(
+    exact: tl.tensor, rows: tl.tensor, row: tl.tensor, col0: tl.tensor, BN: tl.constexpr, N: tl.constexpr
+) -> tl.tensor:
+    col = col0 + tl.arange(0, BN)[None, :]
+    return tl.load(exact + row * N + col, (row < rows) & (col < N))
+
+
+@jit
+def _add_in_parts(
+    total: tl.tensor, exact: tl.tensor, operand: tl.tensor, squares: tl.tensor, rows: tl.tensor,
+    row: tl.tensor, col0: tl.tensor, N: tl.constexpr, GROUP: tl.constexpr, PARTS: tl.constexpr,
+) -> None:  # fmt: skip
+    BN: tl.constexpr = total.shape[1]
+    if PARTS == 1 or BN == GROUP:
+        value = _load_residual(exact, rows, row, col0, BN, N) + total
+        _store_residual(value, exact, operand, squares, rows, row, col0, N, GROUP)
+    else:
+        first, second = total.reshape(total.shape[0], 2, BN // 2).permute(0, 2, 1).split()
+        _add_in_parts(first, exact, operand, squares, rows, row, col0, N, GROUP, PARTS // 2)
+        _add_in_parts(second, exact, operand, squares, rows, row, col0 + BN // 2, N, GROUP, PARTS // 2)
 
 
 @jit
 def add_product_kernel(
-    x: tl.tensor, weight: tl.tensor, rows: tl.tensor,
-    exact: tl.tensor, operand: tl.tensor, squares: tl.tensor,
-    N: tl.constexpr, K: tl.constexpr, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr,
-    TMA: tl.constexpr, OVERLAP: tl.constexpr,
+    x: tl.tensor, weight: tl.tensor, x_rest: tl.tensor, weight_rest: tl.tensor, following: tl.tensor,
+    rows: tl.tensor, exact: tl.tensor, operand: tl.tensor, squares: tl.tensor, live_rows: tl.tensor,
+    T: tl.constexpr, GROUP: tl.constexpr, OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    row0, col0 = tile_origin(N, BM, BN)
-    row, col = row0 + tl.arange(0, BM)[:, None], col0 + tl.arange(0, BN)[None, :]
-    await_inputs(OVERLAP)
     # A small tile has the registers to fetch its residual under the main loop.
-    EARLY: tl.constexpr = BM * BN <= 8192
-    if EARLY:
-        before = tl.load(exact + row * N + col, (row < rows) & (col < N))
-    total = tile_product(x, weight, rows, row0, col0, N, K, BM, BN, BK, TMA)
-    admit_next_kernel(OVERLAP)
-    if not EARLY:
-        before = tl.load(exact + row * N + col, (row < rows) & (col < N))
-    _store_residual(before + total, exact, operand, squares, rows, row, col0, N)
+    EARLY: tl.constexpr = T.BM * T.BN <= 8192
+    prefetch_following(following, T)
+    covered, end, step = own_tiles(rows, live_rows, T)
+    for tile in range(tl.program_id(0), end, step):
+        row0, col0 = tile_origin(tile, covered, T)
+        row = row0 + tl.arange(0, T.BM)[:, None]
+        await_inputs(OVERLAP)
+        if EARLY:
+            before = _load_residual(exact, rows, row, col0, T.BN, T.N)
+        total, _ = tile_product(x, weight, x_rest, weight_rest, rows, row0, col0, T)
+        admit_next_kernel(OVERLAP)
+        if EARLY:
+            _store_residual(before + total, exact, operand, squares, rows, row, col0, T.N, GROUP)
+        else:
+            _add_in_parts(total, exact, operand, squares, rows, row, col0, T.N, GROUP, T.PARTS)
 
 
 @jit
-def add_partials_kernel(
-    partials: tl.tensor, rows: tl.tensor, exact: tl.tensor, operand: tl.tensor, squares: tl.tensor,
-    N: tl.constexpr, BN: tl.constexpr, SPLITS: tl.constexpr, OVERLAP: tl.constexpr,
+def open_residual_kernel(
+    rows: tl.tensor, exact: tl.tensor, operand: tl.tensor, squares: tl.tensor,
+    N: tl.constexpr, BN: tl.constexpr, GROUP: tl.constexpr, OVERLAP: tl.constexpr,
 ) -> None:  # fmt: skip
-    row, col = tl.program_id(0) + tl.arange(0, 1)[:, None], tl.arange(0, BN)[None, :]
+    row = tl.program_id(0) + tl.arange(0, 1)[:, None]
     await_inputs(OVERLAP)
     admit_next_kernel(OVERLAP)
-    value = tl.load(exact + row * N + col, col < N)
-    for split in tl.static_range(SPLITS):
-        value += tl.load(partials + (split * rows + row) * N + col, col < N)
-    _store_residual(value, exact, operand, squares, rows, row, 0, N)
+    _store_residual(
+        _load_residual(exact, rows, row, 0, BN, N), exact, operand, squares, rows, row, 0, N, GROUP
+    )
 
 
-def add_partials(residual: Residual, partials: Tensor | None, tile: Tile) -> None:
-    """Add float32 [splits, rows, width] to the residual, in place."""
-    rows, width = residual.exact.shape
-    sizes = {"N": width, "BN": max(block(width), _GROUP), "SPLITS": 0 if partials is None else len(partials)}
-    launch(add_partials_kernel, (rows,), Tile(overlap=tile.overlap), partials, rows, *residual, **sizes)
+def _group(rows: int) -> int:
+    """No group may span two tiles. Its size changes no bit, since neighbours are added first."""
+    return min(64, *(tile.n for op in ("out", "down") if (tile := tile_for(op, rows))))
 
 
-def open_residual(x: Tensor, dtype: torch.dtype) -> Residual:
+def open_residual(x: Tensor, dtype: torch.dtype, live_rows: Tensor | None = None) -> Residual:
     """Start a stream from float32 rows, which the kernels will overwrite."""
     if not (tile := tile_for("rowwise")):
         return Residual(x)
     rows, width = x.shape
-    residual = Residual(x, torch.empty_like(x, dtype=dtype), x.new_empty((cdiv(width, _GROUP), rows)))
-    add_partials(residual, None, tile)
-    return residual
+    group = _group(rows)
+    parts = x, torch.empty_like(x, dtype=dtype), x.new_empty((cdiv(width, group), rows))
+    launch(
+        open_residual_kernel, (rows,), tile, rows, *parts, N=width, BN=max(block(width), group), GROUP=group
+    )
+    return Residual(*parts, live_rows)
 
 
-def add_product(residual: Residual, x: Tensor, weight: Weight, op: str) -> Residual:
+def add_product(residual: Residual, x: Tensor, weight: Weight, op: str, following: Any = None) -> Residual:
     """residual + x @ weight.T; `op` names its tile settings. The old residual is spent."""
     if not (tile := tile_for(op, x.shape[0])):
         return Residual(linear(x, weight).float().add_(residual.exact))
-    if tile.splits > 1:
-        add_partials(residual, partial_products(x, weight, tile), tile)
-    else:
-        launch_product(add_product_kernel, tile, x, weight, *residual)
+    launch_product(add_product_kernel, tile, x, weight, *residual, following=following, GROUP=_group(len(x)))
     return residual

@@ -9,7 +9,7 @@ from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.engine.job import Job
-from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.errors import CheckpointError, EngineError, InvalidRequest
 from omnivoice_rt.runtime.model.formats import CpuFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.options import Options
@@ -116,18 +116,22 @@ def test_a_job_that_could_harm_the_others_is_refused(engine, job, field):
     assert refusal.value.field == field
 
 
-@pytest.mark.parametrize(
-    ("part", "tensor", "network"),
-    [("weights", "llm.norm.weight", "backbone"), ("codec_weights", "fc2.bias", "codec")],
-)
-def test_values_that_are_not_finite_are_never_delivered(part, tensor, network):
-    checkpoint = open_checkpoint("random-small")
-    weights = dict(getattr(checkpoint, part))
-    setattr(checkpoint, part, weights | {tensor: weights[tensor] * torch.nan})
-    with running(backend_for(checkpoint)) as engine:
+@pytest.mark.parametrize(("table", "network"), [("audio_table", "backbone"), ("latent_table", "codec")])
+def test_values_that_are_not_finite_are_never_delivered(table, network):
+    with running(backend := backend_for(open_checkpoint("random-small"))) as engine:
+        getattr(backend.workspace.model, table).fill_(torch.nan)
         with pytest.raises(EngineError, match=f"the {network} gave values that are not finite"):
             render(engine, [make_job(5, num_step=2)])
         assert engine.failure is None
+
+
+@pytest.mark.parametrize(("part", "tensor"), [("weights", "llm.norm.weight"), ("codec_weights", "fc2.bias")])
+def test_weights_that_are_not_finite_are_refused_at_load(part, tensor):
+    checkpoint = open_checkpoint("random-small")
+    weights = dict(getattr(checkpoint, part))
+    setattr(checkpoint, part, weights | {tensor: weights[tensor] * torch.nan})
+    with pytest.raises(CheckpointError, match="is damaged"):
+        running(backend_for(checkpoint))
 
 
 @pytest.mark.parametrize("precision", ["fp16", "bf16"])

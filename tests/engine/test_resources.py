@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from omnivoice_rt.kernels.cpu.processor import cpu_quota
+from omnivoice_rt.kernels.cpu.cores import cpu_quota
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,11 @@ import pytest
 import torch
 
 from omnivoice_rt import Synthesizer
-from omnivoice_rt.kernels.cpu import int8, processor
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight, quantize
+from omnivoice_rt.kernels import int8
+from omnivoice_rt.kernels.cpu import int8 as cpu_int8
+from omnivoice_rt.kernels.cpu import processor
+from omnivoice_rt.kernels.cpu.int8 import OneDnnInt8Weight
+from omnivoice_rt.kernels.int8 import Int8Weight, quantize
 from omnivoice_rt.runtime.backends.check import Probe, relative_error
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
@@ -68,9 +71,9 @@ def test_inputs_lose_a_bit_only_where_sums_saturate(monkeypatch, saturates, leve
         sums = (pairs.clamp(-32768, 32767) if saturates else pairs).sum(2)
         return (sums - zero * values.long().sum(1)) * scales
 
-    monkeypatch.setattr(int8, "_onednn_packed", lambda values: values)
-    monkeypatch.setattr(int8, "_onednn_product", product)
-    monkeypatch.setattr(int8, "_onednn_saturates", int8._onednn_saturates.__wrapped__)
+    monkeypatch.setattr(cpu_int8, "_onednn_packed", lambda values: values)
+    monkeypatch.setattr(cpu_int8, "_onednn_product", product)
+    monkeypatch.setattr(cpu_int8, "_onednn_saturates", cpu_int8._onednn_saturates.__wrapped__)
     x, weight = normal(5, 64).sign(), normal(8, 64).sign()
     prepared = OneDnnInt8Weight(quantize(weight, x), torch.float32)
     assert prepared.levels == levels

@@ -6,7 +6,7 @@ import torch
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, Quantized, quantize
+from omnivoice_rt.kernels.int8 import Int8Weight, Quantized, quantize
 from tests.jobs import make_job, render
 
 pytestmark = [pytest.mark.gpu, pytest.mark.timeout(1200)]

@@ -1,50 +1,95 @@
-"""Compile all that an engine launches, at full size, for a GPU that is not here: compile_for.py SM PRECISION.
+"""Compile kernels at full size for a GPU that is not here, and print what was generated for each.
 
-Prints each kernel's shared memory. The launches are the engine's own, so are the alignment hints.
+    compile_for.py SM PRECISION engine|candidates|thorough
+
+The launches are the engine's own, and so are the alignment hints.
 """
 
 import dataclasses
 import json
+import re
+import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import torch
-import triton
-from triton.backends.compiler import GPUTarget
 
-from omnivoice_rt.kernels.launch import use_triton
-from omnivoice_rt.kernels.tiles import tiles_for
+from omnivoice_rt.kernels.launch import compile_only, triton, use_triton
+from omnivoice_rt.kernels.tiles import Chip, candidate_tiles
 from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner
+from omnivoice_rt.runtime.backends.pytorch.tuning.stack import default_tiles, packing_for, products_of
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.model.formats import TritonFormat
 from omnivoice_rt.runtime.model.model import Model
-from omnivoice_rt.runtime.model.placement import DTYPES, Placement
+from omnivoice_rt.runtime.model.placement import Placement
+
+# (multiprocessors, KiB of shared memory, MiB of L2): A100, RTX 3060, Jetson Orin, L4, H100, RTX 5090
+CHIPS = {80: (108, 163, 40), 86: (28, 99, 3), 87: (16, 163, 4), 89: (58, 99, 48), 90: (132, 227, 50)}
+CHIPS[120] = 170, 99, 96
+INSTRUCTIONS = r"\b(ld\.global\.(?:nc\.)?b(?:8|16)|cp\.async|wgmma\.mma_async|mma\.sync)\b"
+
+
+def chip_of(sm):
+    multiprocessors, shared, l2 = CHIPS[sm]
+    return Chip(divmod(sm, 10), multiprocessors, shared << 10, l2 << 20)
 
 
 def pretend(sm):
-    target = GPUTarget("cuda", sm, 32)
+    target = triton.backends.compiler.GPUTarget("cuda", sm, 32)
     driver = SimpleNamespace(
         get_current_device=lambda: sm, get_current_stream=lambda _: 0, get_current_target=lambda: target
     )
     triton.runtime.driver.set_active(driver)
 
 
-def compile_engine(sm, precision):
+def compile_all(sm, precision, what):
     pretend(sm)
-    checkpoint = RandomCheckpoint("full")
-    checkpoint.backbone = dataclasses.replace(checkpoint.backbone, layers=1)
-    tiles = tiles_for(divmod(sm, 10), DTYPES[precision])
-    format = TritonFormat(Placement(torch.device("cpu"), precision))
-    with use_triton(tiles):
-        BucketRunner(Workspace(Model(checkpoint, format), Limits(), format.dtype), Limits().buckets).compile()
+    checkpoint, chip = RandomCheckpoint("full"), chip_of(sm)
+    config = checkpoint.backbone = dataclasses.replace(checkpoint.backbone, layers=1)
+    format, tiles = (
+        TritonFormat(Placement(torch.device("cpu"), precision)),
+        default_tiles(config, chip, precision),
+    )
+    format.stored = format.dtype = torch.float16 if precision == "int8" else format.dtype  # As on a GPU.
+    model = Model(checkpoint, format)
+    if what == "engine":
+        with use_triton(tiles):
+            BucketRunner(Workspace(model, Limits(), format.dtype), Limits().buckets).compile()
+        return
+    arguments = (
+        torch.zeros(64, config.width),
+        torch.zeros(64, dtype=torch.int32),
+        packing_for(64, config, format),
+    )
+    with compile_only():
+        for op, candidates in candidate_tiles(
+            chip, precision, products_of(config), what == "thorough"
+        ).items():
+            for candidate in candidates:
+                with use_triton(tiles.replacing(**{op: candidate})):
+                    model.networks.backbone(*arguments)
+
+
+def describe(*, src, metadata, metadata_group, **_):
+    ptx, cubin = (
+        next(path for path in metadata_group.values() if path.endswith(end)) for end in (".ptx", ".cubin")
+    )
+    usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", cubin], text=True)
+    found = {
+        "name": metadata["name"],
+        "constants": str([*src.constants.values(), metadata["num_warps"], metadata["num_stages"]]),
+        "shared": metadata["shared"],
+        "spilled": int(re.search(r"STACK:(\d+)", usage)[1]),
+        "instructions": Counter(re.findall(INSTRUCTIONS, Path(ptx).read_text())),
+        "multiplies": src.constants.get((1,), "a weight") is not None,
+    }
+    sys.stdout.write(json.dumps(found) + "\n")
 
 
 if __name__ == "__main__":
-    shared = []
-    triton.knobs.compilation.listener = lambda *, metadata, **_: shared.append(
-        (metadata["name"], metadata["shared"])
-    )
-    compile_engine(int(sys.argv[1]), sys.argv[2])
-    print(json.dumps(shared))
+    triton.knobs.compilation.listener = describe
+    compile_all(int(sys.argv[1]), *sys.argv[2:])

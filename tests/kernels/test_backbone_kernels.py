@@ -2,6 +2,10 @@ import pytest
 import torch
 
 from omnivoice_rt.kernels.attention import KeyValueCache, Packing, attention
+from omnivoice_rt.kernels.choices import Tile
+from omnivoice_rt.kernels.cpu import processor
+from omnivoice_rt.kernels.cpu.attention import attention_by_products
+from omnivoice_rt.kernels.int8 import Int8Weight, quantize, round_rows
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.qk_norm_rope import Rotation, qk_norm_rope
 from omnivoice_rt.kernels.residual_norm import add_product, open_residual
@@ -50,6 +54,53 @@ def test_residual_add_feeds_the_next_norm(rig, op):
     rig.assert_close(normed, twin_normed)
 
 
+@pytest.mark.parametrize("spiky", [False, True])
+def test_8_bit_products_are_the_twins(rig, spiky):
+    if rig.tiles.pick("qkv").cublas:
+        pytest.skip("the 8-bit products are all our own")
+
+    def weight(outputs, inputs):
+        sample = rig.float32(96, inputs) ** (7 if spiky else 1)
+        prepared = Int8Weight(quantize(rig.float32(outputs, inputs, scale=inputs**-0.5), sample), rig.dtype)
+        assert (len(prepared.hadamard) > 1) == spiky
+        return prepared
+
+    start, x = rig.float32(70, 160), rig.normal(70, 128)
+    qkv, gate_up, down, gain = weight(256, 160), weight(176, 160), weight(160, 128), rig.float32(6, 32)
+    start[:, gate_up.outliers[0]] += 300
+    # Whole numbers are the same in every type, so both sides round the same input.
+    start, rotation = (8 * start).round().clamp(-256, 256), Rotation(rig.integers(range(70)), rig.float32(16))
+
+    def run():
+        residual = open_residual(start.clone(), rig.dtype)
+        results = (
+            qk_norm_rope(residual, qkv, gain, rotation, 1e-6, down),
+            swiglu(residual, gate_up, 1e-6, down),
+        )
+        return *results, add_product(residual, x, down, "down", qkv).exact - start
+
+    for kernel, twin in zip(*rig.both(run), strict=True):
+        # A last bit can move a rare rounding. Any fault in the scheme is as large as rounding itself, 1%.
+        assert (kernel - twin).float().norm() < max(1e-3, torch.finfo(rig.dtype).eps) * twin.float().norm()
+
+
+def test_a_fault_in_a_row_survives_its_rounding(rig):
+    x, weight = rig.normal(3, 64), Int8Weight(quantize(rig.float32(32, 64), rig.float32(9, 64)), rig.dtype)
+    x[1, int(weight.gains.argmax())] = torch.nan
+    _, rest = round_rows(x, weight, Tile())
+    assert rest[:, 32:].contiguous().view(torch.float32)[:, 0].isnan().tolist() == [False, True, False]
+
+
+def test_persistent_programs_leave_out_the_padding(rig):
+    start, x, weight = rig.float32(200, 64), rig.normal(200, 32), rig.matrix(64, 32)
+    with use_triton(rig.tiles.replacing(out=Tile(32, 32, 32, programs=3, group=2))):
+        added = add_product(
+            open_residual(start.clone(), rig.dtype, rig.integers([70])), x, weight, "out"
+        ).exact
+    rig.assert_close(added[:70], (start + x.float() @ weight.float().T)[:70])
+    assert torch.equal(added[96:], start[96:])
+
+
 def attend(rig, qkv, spans, cache, layer=1):
     return attention(
         qkv, layer, Packing(spans, rig.integers([*query_tiles(spans, len(qkv)), (0,) * 8]), cache)
@@ -77,3 +128,17 @@ def test_attention_over_a_cached_prefix_equals_attention_over_the_whole(rig, tri
         whole = attend(rig, qkv, [Span(0, 95, cache_start=13, saved=70)], cache)
         target = attend(rig, qkv[70:].clone(), [Span(0, 25, cache_start=13, cached=70)], cache)
     rig.assert_close(target, whole[70:])
+
+
+@pytest.mark.skipif(not processor.onednn_takes(torch.float32), reason="needs oneDNN on x86")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_cpus_attention_by_products_keeps_large_scores_exact(dtype):
+    if not processor.onednn_takes(dtype):
+        pytest.skip("oneDNN has no fast product for this type here")
+    torch.manual_seed(0)
+    query, key, value = (torch.randn(2, rows, 32) for rows in (1402, 701, 701))
+    query[..., 0], key[..., 0] = 30, 40  # Scores near 200, where bf16 has steps of 1.
+    query, key, value = (part.to(dtype) for part in (query, key, value))
+    expected = (query.double() @ key.double().mT / 32**0.5).softmax(-1) @ value.double()
+    error = (attention_by_products(query, key, value) - expected).norm() / expected.norm()
+    assert error < max(1e-4, torch.finfo(dtype).eps / 2)

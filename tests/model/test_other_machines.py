@@ -77,7 +77,7 @@ def test_a_load_names_its_device_precision_and_kernels(caplog):
 
 
 def test_a_missing_triton_is_explained(card, monkeypatch):
-    monkeypatch.setattr("omnivoice_rt.runtime.backends.pytorch.backend.HAS_TRITON", False)
+    monkeypatch.setattr(devices, "HAS_TRITON", False)
     line = choosing.describe(choosing.choose_backend(open_checkpoint("random-small"), "auto", "auto", "auto"))
     assert "on cuda:0 in fp16, with pytorch kernels" in line and "triton-windows" in line
 

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import os
+import platform
+import re
 from pathlib import Path
 
 import torch
+
+from omnivoice_rt.kernels.cpu.cores import allowed_cores
 
 
 def has_native_bf16() -> bool:
@@ -34,17 +37,16 @@ def _vectors() -> str:
     return torch.backends.cpu.get_cpu_capability()
 
 
-def cpu_quota(root: Path = Path("/sys/fs/cgroup")) -> float:
-    """The cores' worth of time that a container allows (cgroup v2 or v1); infinite if there is no limit."""
-    for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
-        with contextlib.suppress(OSError):
-            quota, period = " ".join((root / name).read_text() for name in names).split()
-            return math.inf if quota in ("max", "-1") else int(quota) / int(period)
-    return math.inf
-
-
 def use_available_cores() -> None:
     """PyTorch counts the host's cores; more threads than may really run would stall at every barrier."""
     if "OMP_NUM_THREADS" not in os.environ:
-        allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else math.inf
-        torch.set_num_threads(max(1, int(min(torch.get_num_threads(), allowed, cpu_quota()))))
+        torch.set_num_threads(max(1, int(min(torch.get_num_threads(), allowed_cores()))))
+
+
+def name() -> str:
+    """A virtual machine may give one name to several generations, so Linux's family and model follow it."""
+    with contextlib.suppress(OSError):
+        fields = r"^(?:model name|cpu family|model|CPU part)\s*:\s*(.+)$"
+        found = re.findall(fields, Path("/proc/cpuinfo").read_text().partition("\n\n")[0], re.MULTILINE)
+        return " ".join(reversed(found))
+    return platform.processor() or platform.machine()

@@ -8,6 +8,11 @@ from torch import Tensor
 _ROUNDED_AT_ONCE = 1 << 19
 
 
+def onednn_linear(x: Tensor, weight: Tensor) -> Tensor:
+    """PyTorch's own float32 products go to MKL, which leaves AVX-512 unused on AMD's processors."""
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
 class OneDnnWeight:
     """A weight in oneDNN's blocked layout, which spares each product from repacking it."""
 
@@ -20,7 +25,7 @@ class OneDnnWeight:
     def multiply(self, x: Tensor) -> Tensor:
         # In float32, it may sum fewer rows than this in another order.
         padded = _padded(x, 64) if len(x) < 64 and self.dtype == torch.float32 else x
-        return torch.ops.mkldnn._linear_pointwise(padded, self.packed, None, "none", [], "")[: len(x)]
+        return onednn_linear(padded, self.packed)[: len(x)]
 
 
 class FbgemmWeight:
@@ -52,7 +57,7 @@ class BlockedWeight:
 
     def __init__(self, weight: Tensor) -> None:
         outputs = next(size for size in range(256, 0, -1) if len(weight) % size == 0)
-        self.blocks = weight.unflatten(0, (-1, outputs)).mT
+        self.blocks = weight.clone().unflatten(0, (-1, outputs)).mT
 
     def multiply(self, x: Tensor) -> Tensor:
         padded = _padded(x, 4).expand(len(self.blocks), -1, -1)

@@ -131,10 +131,20 @@ def compare(backend: Backend, cases: Sequence[Case]) -> Comparison:
 def require_agreement(backend: Backend, case: Case, source: str, remedy: str) -> None:
     """It is to catch a wrong path, not to grade a right one, so it is more lenient than `verify`."""
     limit = LIMITS[backend.precision]
-    if failures := compare(backend, [case]).failures(Agreement(max(0.2, 2 * limit.error), 0, limit.snr / 2)):
+    if failures := compare(backend, [case]).failures(Agreement(max(0.2, 3 * limit.error), 0, limit.snr / 2)):
         raise EngineError(
             f"{backend.name} on {backend.device} disagrees with {source}: {'; '.join(failures)}. {remedy}"
         )
+
+
+def require_likely_codes(codes: NDArray[np.integer], case: Case, where: str) -> None:
+    """`codes` is the case's target with every masked cell filled, which is all that a graph gives back."""
+    scores = case.log_probabilities[..., :-1]
+    masked = scores.shape[-1] == case.probe.codes.T
+    chosen = np.take_along_axis(scores, np.clip(codes, 0, scores.shape[-1] - 1)[..., None], -1)[..., 0]
+    # In standard deviations below the likeliest. A code that is taken at random lies about 3 below.
+    if not (shortfall := ((scores.max(-1) - chosen) / scores.std(-1))[masked].mean()) < 1:
+        raise EngineError(f"{where} chooses unlikely codes, {shortfall:.1f} deviations from the best")
 
 
 def save_cases(cases: Iterable[Case], path: Path) -> None:

@@ -32,15 +32,19 @@ class Backend(Protocol):
     name: str
     device: str
     precision: str
-    kernels: str
     hindrances: list[str]
     """Why it is slower than this machine allows, each with its remedy."""
     config: BackboneConfig
-    batch_rows: int
-    """A larger pass would be no more efficient."""
     reuses_prefix: bool
     out_of_memory: type[Exception]
     """What it raises for work that does not fit, with its stores unharmed."""
+
+    @property
+    def kernels(self) -> str: ...
+
+    @property
+    def batch_rows(self) -> int:
+        """A larger pass would be no more efficient."""
 
     def memory_needed(self, rows: int) -> float:
         """An estimate in GiB, for passes of up to this many rows."""

@@ -23,12 +23,16 @@ class PassTables(NamedTuple):
     targets: Targets
     tiles: Array
     spans: Sequence[Span]
+    live_rows: Array
+    cache_keys: int | None
 
 
 class PassShape(NamedTuple):
     rows: int
     targets: int
     tiles: int
+    cache_keys: int | None = None
+    """Set where plain PyTorch runs a bucket: the most cached keys that the pass may read."""
 
     @classmethod
     def bucket(cls, rows: int) -> PassShape:
@@ -36,14 +40,16 @@ class PassShape(NamedTuple):
 
     @property
     def sizes(self) -> list[int]:
-        return [self.rows, self.rows, _TARGET_FIELDS * self.targets, _TILE_FIELDS * self.tiles]
+        return [self.rows, self.rows, _TARGET_FIELDS * self.targets, _TILE_FIELDS * self.tiles, 1]
 
     def view(self, buffer: Array, float32: Any, spans: Sequence[Span] = ()) -> PassTables:
         """`float32` is that type in the buffer's own library."""
         edges = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
-        sources, positions, targets, tiles = (buffer[start:stop] for start, stop in edges)
+        sources, positions, targets, tiles, live_rows = (buffer[start:stop] for start, stop in edges)
         targets, tiles = targets.reshape(_TARGET_FIELDS, -1), tiles.reshape(self.tiles, _TILE_FIELDS)
-        return PassTables(sources, positions, Targets.view(targets, float32), tiles, spans)
+        return PassTables(
+            sources, positions, Targets.view(targets, float32), tiles, spans, live_rows, self.cache_keys
+        )
 
 
 class PackedPass:
@@ -75,9 +81,9 @@ class PackedPass:
 
     def pack(self, shape: PassShape) -> NDArray[np.int32]:
         buffer = np.zeros(sum(shape.sizes), np.int32)
-        sources, positions, targets, tiles = np.split(buffer, np.cumsum(shape.sizes[:-1]))
+        sources, positions, targets, tiles, live_rows = np.split(buffer, np.cumsum(shape.sizes[:-1]))
         targets = targets.reshape(_TARGET_FIELDS, -1)
-        sources[:] = targets[0] = -1
+        sources[:], targets[0], live_rows[0] = -1, -1, self.rows
         count = np.arange(max((len(active.grid_rows) for active in self.jobs), default=0), dtype=np.int32)
 
         def place(span: Span, grid_rows: range) -> int:

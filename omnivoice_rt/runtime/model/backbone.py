@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -28,8 +29,14 @@ class Layer:
     qkv: Weight
     qk_gain: Tensor
     out: Weight
-    gate_up: Tensor | Sequence[Weight]
+    gate_up: Weight | Sequence[Weight]
     down: Weight
+
+
+def head_gains(config: BackboneConfig, weights: Mapping[str, Tensor], layer: int) -> Tensor:
+    """[Q | K heads, head_dim]"""
+    query, key = (weights[f"llm.layers.{layer}.self_attn.{part}_norm.weight"] for part in "qk")
+    return torch.stack([query] * config.heads + [key] * config.kv_heads)
 
 
 def load_layers(
@@ -48,13 +55,12 @@ def load_layers(
         whole = scratch[:end].view(-1, matrix.shape[1])
         return whole if norm is None else whole.mul_(format.float32(read(norm)))
 
-    for index in indices:  # noqa: B007  (`read` uses it)
-        gains = [read("self_attn.q_norm")] * config.heads + [read("self_attn.k_norm")] * config.kv_heads
+    for index in indices:
         qkv = format.weight(stacked(*(f"self_attn.{part}_proj" for part in "qkv"), norm="input_layernorm"))
         gate_up = stacked("mlp.gate_proj", "mlp.up_proj", norm="post_attention_layernorm")
         yield Layer(
             qkv=qkv,
-            qk_gain=format.float32(torch.stack(gains)),
+            qk_gain=format.float32(head_gains(config, weights, index)),
             gate_up=format.weights(gate_up.unflatten(0, (2, -1))),
             out=format.weight(stacked("self_attn.o_proj")),
             down=format.weight(stacked("mlp.down_proj")),
@@ -78,13 +84,22 @@ class Backbone:
         return cls(config, [layer for share in loaded for layer in share], format)
 
     def __call__(
-        self, x: Tensor, positions: Tensor, attend: Attend, rotate: type[Rotation] = Rotation
+        self,
+        x: Tensor,
+        positions: Tensor,
+        attend: Attend,
+        rotate: type[Rotation] = Rotation,
+        live_rows: Tensor | None = None,
     ) -> Tensor:
         """Embedded rows (spent) -> the residual stream before the final norm, both float32 [rows, width]."""
         eps, rotation = self.config.norm_eps, rotate(positions, self.frequencies)
-        residual = open_residual(x, self.dtype)
-        for index, layer in enumerate(self.layers):
-            attended = attend(qk_norm_rope(residual, layer.qkv, layer.qk_gain, rotation, eps), index)
-            residual = add_product(residual, attended, layer.out, "out")
-            residual = add_product(residual, swiglu(residual, layer.gate_up, eps), layer.down, "down")
+        residual = open_residual(x, self.dtype, live_rows)
+        # Each product is also told the weight that follows it, which a kernel may prefetch.
+        for index, (layer, after) in enumerate(itertools.pairwise([*self.layers, self.layers[0]])):
+            attended = attend(
+                qk_norm_rope(residual, layer.qkv, layer.qk_gain, rotation, eps, layer.out), index
+            )
+            residual = add_product(residual, attended, layer.out, "out", layer.gate_up)
+            hidden = swiglu(residual, layer.gate_up, eps, layer.down)
+            residual = add_product(residual, hidden, layer.down, "down", after.qkv)
         return residual.exact

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import warnings
 from pathlib import Path
 
 import torch
 
+from omnivoice_rt.kernels.launch import HAS_TRITON
 from omnivoice_rt.runtime.errors import InvalidRequest
 
 _INSTALL = "install a build for this card and driver from pytorch.org"
+TRITON_NEEDS = (
+    "It needs a C compiler, Python's headers, a cache folder that it can write to, and a release that knows "
+    "this GPU"
+)
 
 
 def find_device(name: str) -> torch.device:
@@ -52,4 +58,14 @@ def cuda_problem(index: int | None = None) -> str | None:
             if "no kernel image" not in cause:
                 return f"the {card} fails ({cause})"
             return f"PyTorch {torch.__version__} has no kernels for the {card}; {_INSTALL}"
+    return None
+
+
+def why_no_triton(device: torch.device) -> str | None:
+    if os.environ.get("OMNIVOICE_TRITON") == "0":
+        return "OMNIVOICE_TRITON is 0"
+    if torch.version.hip is not None or torch.cuda.get_device_capability(device) < (8, 0):
+        return "they need an NVIDIA card of compute capability 8.0 or later"
+    if not HAS_TRITON:
+        return "they need Triton 3.6 or later: install torch 2.10 or later, or on Windows triton-windows"
     return None

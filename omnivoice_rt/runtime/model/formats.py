@@ -10,10 +10,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.attention import AttentionWay, flash_attention
+from omnivoice_rt.kernels.choices import Choices
 from omnivoice_rt.kernels.cpu import processor
+from omnivoice_rt.kernels.cpu.attention import attention_by_products
 from omnivoice_rt.kernels.cpu.filters import Filters, prepared_filters
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, OneDnnInt8Weight
-from omnivoice_rt.kernels.cpu.weights import BlockedWeight, FbgemmWeight, OneDnnWeight
+from omnivoice_rt.kernels.cpu.int8 import OneDnnInt8Weight
+from omnivoice_rt.kernels.cpu.ways import PRODUCTS, default_ways
+from omnivoice_rt.kernels.int8 import Int8Weight
 from omnivoice_rt.kernels.product import Weight
 from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.model.placement import DTYPES, Placement
@@ -29,6 +33,7 @@ class WeightFormat:
 
     def __init__(self, placement: Placement) -> None:
         self.placement, self.device = placement, placement.device
+        self.attention: AttentionWay = flash_attention
         self.stored = self.dtype = DTYPES[placement.float_precision]
         """The types that products take their weights and their inputs in."""
 
@@ -54,6 +59,10 @@ class WeightFormat:
         return self.operand(weight)
 
 
+class StoredFormat(WeightFormat):
+    """The backbone's matrices stay in the checkpoint, and are read for each product. It is for one pass."""
+
+
 class TritonFormat(WeightFormat):
     def weights(self, stacked: Tensor) -> Tensor:
         return self.operand(stacked)
@@ -63,28 +72,27 @@ class TritonFormat(WeightFormat):
 
 
 class CpuFormat(WeightFormat):
-    """Packed once for the library that is fastest on this processor."""
+    """Packed once, for the library that `choices` names."""
 
     decodes_in_pieces = True
     _MOST_LOADERS = 4  # Each needs 50 MB while it works.
 
-    def __init__(self, placement: Placement) -> None:
+    def __init__(self, placement: Placement, choices: Choices | None = None) -> None:
         super().__init__(placement)
-        self._uses_fbgemm = self.stored == torch.float16 and processor.has_fbgemm()
-        if self._uses_fbgemm:  # It widens each weight as it multiplies, and packs on one core.
+        choices = choices or default_ways(self.stored)
+        self._product = choices.pick("product")
+        if self._product == "fbgemm":  # It widens each weight as it multiplies, and packs on one core.
             self.dtype, self.loaders = torch.float32, min(torch.get_num_threads(), self._MOST_LOADERS)
-        if processor.onednn_takes(self.dtype):
+        if processor.onednn_takes(torch.float32):
             self.int8_weight = OneDnnInt8Weight
+        if choices.pick("attention") == "products":
+            self.attention = attention_by_products
 
     def weight(self, matrix: Tensor) -> Weight:
         """For FBGEMM, `matrix` must be float32 and is overwritten."""
-        if self._uses_fbgemm:
-            return FbgemmWeight(_within_fp16(matrix))
-        if self.dtype == torch.float32 and processor.mkl_beats_onednn():
-            return BlockedWeight(self.operand(matrix))
-        if processor.onednn_takes(self.dtype):
-            return OneDnnWeight(matrix.to(self.dtype))
-        return self.operand(matrix)
+        return PRODUCTS[self._product](
+            _within_fp16(matrix) if self._product == "fbgemm" else matrix.to(self.dtype)
+        )
 
     def filters(self, weight: Tensor) -> Filters:
         return prepared_filters(weight)

@@ -7,12 +7,13 @@ from typing import Protocol
 
 from torch import Tensor
 
-from omnivoice_rt.kernels.attention import Packing, attention
+from omnivoice_rt.kernels.attention import AttentionWay, Packing, attention
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone
 from omnivoice_rt.runtime.model.decoder import Decoder
-from omnivoice_rt.runtime.model.formats import WeightFormat
+from omnivoice_rt.runtime.model.formats import StoredFormat, WeightFormat
 from omnivoice_rt.runtime.model.quantization import quantized_backbone
+from omnivoice_rt.runtime.model.stored import stored_backbone
 
 
 class Networks(Protocol):
@@ -23,16 +24,27 @@ class Networks(Protocol):
         """float32 [frames, latent] -> float32 samples. In a padded window, `frames` is the true length."""
 
 
+def load_backbone(checkpoint: Checkpoint, format: WeightFormat) -> Backbone:
+    if isinstance(format, StoredFormat):
+        return stored_backbone(checkpoint, format)
+    if format.placement.precision == "int8":
+        return quantized_backbone(checkpoint, format)
+    return Backbone.load(checkpoint.backbone, checkpoint.weights, format)
+
+
+def run_backbone(
+    backbone: Backbone, way: AttentionWay, x: Tensor, positions: Tensor, packing: Packing
+) -> Tensor:
+    return backbone(x, positions, partial(attention, packing=packing, way=way), live_rows=packing.live_rows)
+
+
 class TorchNetworks:
     def __init__(self, checkpoint: Checkpoint, format: WeightFormat) -> None:
-        if format.placement.precision == "int8":
-            self._backbone = quantized_backbone(checkpoint, format)
-        else:
-            self._backbone = Backbone.load(checkpoint.backbone, checkpoint.weights, format)
+        self._backbone, self._attention = load_backbone(checkpoint, format), format.attention
         self._decoder = Decoder(checkpoint.codec, checkpoint.codec_weights, format)
 
     def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
-        return self._backbone(x, positions, partial(attention, packing=packing))
+        return run_backbone(self._backbone, self._attention, x, positions, packing)
 
     def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor:
         return self._decoder(latents, frames)

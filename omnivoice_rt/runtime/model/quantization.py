@@ -11,13 +11,13 @@ from torch import Tensor
 
 from omnivoice_rt.kernels.attention import KeyValueCache, Packing, attention
 from omnivoice_rt.kernels.cpu.host_memory import trim_heap
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, Quantized, quantize
+from omnivoice_rt.kernels.int8 import Int8Weight, Quantized, quantize
 from omnivoice_rt.kernels.launch import use_triton
 from omnivoice_rt.kernels.product import Weight, linear
 from omnivoice_rt.kernels.tables import Span
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.model.backbone import Backbone, Layer, load_layers
-from omnivoice_rt.runtime.model.formats import WeightFormat
+from omnivoice_rt.runtime.model.formats import TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
 
 _PART_ROWS = 24
@@ -30,9 +30,8 @@ class _Observed:
     dtype = torch.float32
     quantized: Quantized
 
-    def __init__(self, weight: Weight) -> None:
-        assert isinstance(weight, Tensor)
-        self._weight = weight
+    def __init__(self, weight: Tensor) -> None:
+        self._weight = weight.flatten(0, -2)  # Gate and up become one, so their input is rounded once.
 
     def multiply(self, x: Tensor) -> Tensor:
         self.quantized = quantize(self._weight, x)
@@ -45,10 +44,10 @@ def quantized_backbone(
     """Each layer is run in float32 and quantized before the next is read, so memory holds only one."""
     form = form or format.int8_weight
     config, device = checkpoint.backbone, format.device
-    exact = WeightFormat(Placement(device, "fp32"))
+    exact = TritonFormat(Placement(device, "fp32"))
 
     spans = [Span(0, 3 * _PART_ROWS), Span(3 * _PART_ROWS, _PART_ROWS)]
-    x, positions = _sample(checkpoint).to(device), torch.cat([torch.arange(span.rows) for span in spans])
+    x, positions = sample_rows(checkpoint).to(device), torch.cat([torch.arange(span.rows) for span in spans])
     no_cache = KeyValueCache((0, 0, 2 * config.kv_heads, config.head_dim), torch.float32, device)
     attend = partial(attention, packing=Packing(spans, torch.empty(0), no_cache))
     layers = []
@@ -63,11 +62,11 @@ def quantized_backbone(
 
 
 def _converted(layer: Layer, convert: Callable[..., Weight]) -> Layer:
-    qkv, out, down, *gate_up = map(convert, (layer.qkv, layer.out, layer.down, *layer.gate_up))
+    qkv, out, gate_up, down = map(convert, (layer.qkv, layer.out, layer.gate_up, layer.down))
     return replace(layer, qkv=qkv, out=out, gate_up=gate_up, down=down)
 
 
-def _sample(checkpoint: Checkpoint) -> Tensor:
+def sample_rows(checkpoint: Checkpoint) -> Tensor:
     """Embedded rows: text, a voice, a target that fills up from left to right, and that target alone."""
     config, random = checkpoint.backbone, torch.Generator().manual_seed(0)
     text = torch.randint(min(10_000, config.text_vocab), (_PART_ROWS,), generator=random)

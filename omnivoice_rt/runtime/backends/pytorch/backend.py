@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from omnivoice_rt.kernels.choices import Choices
 from omnivoice_rt.kernels.cpu import host_memory, processor
-from omnivoice_rt.kernels.launch import HAS_TRITON, use_triton
-from omnivoice_rt.kernels.tiles import TileTable, tiles_for
-from omnivoice_rt.runtime.backends.check import Case, Probe, require_agreement
+from omnivoice_rt.kernels.launch import use_triton
+from omnivoice_rt.kernels.tiles import Chip
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, Probe, require_agreement
 from omnivoice_rt.runtime.backends.memory import INT8_BYTES, Footprint
-from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner, ExactRunner
+from omnivoice_rt.runtime.backends.pytorch.bucket_check import check_buckets
+from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner, ExactRunner, TwinRunner
 from omnivoice_rt.runtime.backends.pytorch.transfer import TorchFence, stock_pinned_pool
+from omnivoice_rt.runtime.backends.pytorch.tuning.stack import default_tiles
+from omnivoice_rt.runtime.backends.pytorch.tuning.tuner import tuned_choices
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.engine.active import ActiveJob
@@ -26,15 +28,17 @@ from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError
 from omnivoice_rt.runtime.model.decoder import CONTEXT_FRAMES
-from omnivoice_rt.runtime.model.formats import CpuFormat, TritonFormat, WeightFormat
+from omnivoice_rt.runtime.model.devices import TRITON_NEEDS, why_no_triton
+from omnivoice_rt.runtime.model.formats import CpuFormat, StoredFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.networks import Networks, TorchNetworks
 from omnivoice_rt.runtime.model.numerics import strict_float32
-from omnivoice_rt.runtime.model.placement import DTYPES, Placement
+from omnivoice_rt.runtime.model.placement import Placement
 from omnivoice_rt.runtime.model.windows import in_windows
 
 # A CPU's products are at their peak well before this, so a larger pass would only keep newcomers waiting.
 _CPU_BATCH_ROWS = 1024
+_PROBE_FRAMES = 6
 
 
 class TorchBackend:
@@ -46,37 +50,41 @@ class TorchBackend:
         self,
         checkpoint: Checkpoint,
         placement: Placement,
-        tiles: TileTable | None = None,
+        tiles: Choices | None = None,
         format: type[WeightFormat] | None = None,
     ) -> None:
         self.checkpoint, self.config, self.tiles = checkpoint, checkpoint.backbone, tiles
         self.device, self.precision = str(placement.device), placement.precision
-        self.kernels = "triton" if tiles else "pytorch"
         self.hindrances: list[str] = []
+        self.tunes = self.twin_graphs = False
+        """Whether `open` measures its choices, and whether the twins run in graphs where no kernels do."""
         self._on_gpu = placement.device.type == "cuda"
-        self.batch_rows = MOST_ROWS if self._on_gpu else _CPU_BATCH_ROWS
         format = format or (TritonFormat if tiles else WeightFormat if self._on_gpu else CpuFormat)
         self._format = format(placement)
 
     @classmethod
     def fastest(cls, checkpoint: Checkpoint, placement: Placement) -> TorchBackend:
-        """With the Triton kernels where they can run."""
-        if placement.device.type == "cpu" or placement.precision == "int8":
-            return cls(checkpoint, placement)
-        capability = torch.cuda.get_device_capability(placement.device)
-        if os.environ.get("OMNIVOICE_TRITON") == "0":
-            problem = "OMNIVOICE_TRITON is 0"
-        elif torch.version.hip is not None or capability < (8, 0):
-            problem = "they need an NVIDIA card of compute capability 8.0 or later"
-        elif not HAS_TRITON:
-            problem = (
-                "they need Triton 3.6 or later: install torch 2.10 or later, or on Windows triton-windows"
-            )
+        """With every fast path that this device may have. `open` drops those that fail."""
+        on_gpu = placement.device.type == "cuda"
+        if on_gpu and not (problem := why_no_triton(placement.device)):
+            tiles = default_tiles(checkpoint.backbone, Chip.of(placement.device), placement.precision)
+            chosen = cls(checkpoint, placement, tiles)
         else:
-            return cls(checkpoint, placement, tiles_for(capability, DTYPES[placement.precision]))
-        chosen = cls(checkpoint, placement)
-        chosen.hindrances.append(f"The Triton kernels are off, because {problem}")
+            chosen = cls(checkpoint, placement)
+            chosen.hindrances += [f"The Triton kernels are off, because {problem}"] if on_gpu else []
+        if cls.name == "torch":  # A bundle's graphs take the place of the layers that both of these speed up.
+            chosen.tunes, chosen.twin_graphs = not on_gpu or bool(chosen.tiles), on_gpu
         return chosen
+
+    @property
+    def kernels(self) -> str:
+        return "triton" if self.tiles else "pytorch"
+
+    @property
+    def batch_rows(self) -> int:
+        if self._on_gpu and (self.tiles or not self.twin_graphs):
+            return MOST_ROWS
+        return TwinRunner.BATCH_ROWS if self._on_gpu else _CPU_BATCH_ROWS
 
     def memory_needed(self, rows: int) -> float:
         size = self._format.dtype.itemsize
@@ -87,59 +95,73 @@ class TorchBackend:
 
     @contextlib.contextmanager
     def open(self, limits: Limits, checked: bool = True) -> Iterator[TorchBackend]:
-        processor.use_available_cores()
-        if not self._on_gpu:
-            host_memory.bound_onednn_caches()
         try:
-            with torch.no_grad(), self._own_stream():
-                if self.tiles and (failure := self._try_kernels(limits, checked)):
+            with self.thread_set_up():
+                expected = self._expected() if checked else None
+                while failure := self._try_to_load(limits, expected):
+                    self._unload()
                     self.hindrances.append(failure)
-                    self.tiles, self.kernels, self._format = (
-                        None,
-                        "pytorch",
-                        WeightFormat(self._format.placement),
-                    )
-                if not self.tiles:
-                    self._load(limits, checked)
                 with use_triton(self.tiles):
                     yield self
         finally:
             self._unload()
 
-    def _try_kernels(self, limits: Limits, checked: bool) -> str | None:
-        """Load for the Triton kernels, or say why they cannot serve."""
+    @contextlib.contextmanager
+    def thread_set_up(self) -> Iterator[None]:
+        processor.use_available_cores()
+        with torch.no_grad(), contextlib.ExitStack() as stack:
+            if self._on_gpu:
+                # Graphs cannot be captured on the default stream, and other work on it must not delay ours.
+                stack.enter_context(torch.cuda.device(self.device))
+                stack.enter_context(torch.cuda.stream(stream := torch.cuda.Stream(priority=-1)))
+                stack.callback(stream.synchronize)
+            else:
+                host_memory.bound_onednn_caches()
+            yield
+
+    def _try_to_load(self, limits: Limits, expected: Case | None) -> str | None:
+        """If the fastest path fails, step down to the next and say why."""
         try:
-            with use_triton(self.tiles):
-                self._load(limits, checked)
+            with strict_float32:
+                self._load(limits, expected)
             return None
         except (CheckpointError, self.out_of_memory):
             raise
-        except EngineError as error:
-            failure = f"The Triton kernels are off, because {error}"
         except Exception as error:  # Triton passes on the errors of its own tools and of the C compiler.
             cause = str(error).strip().rpartition("\n")[2]
-            failure = (
-                f"Triton could not build the kernels ({cause}). It needs a C compiler, Python's headers, a "
-                "cache folder that it can write to, and a release that knows this GPU"
-            )
-        self._unload()
+            if self.tiles:
+                failure = f"The Triton kernels are off, because {cause}"
+                if not isinstance(error, EngineError):
+                    failure = f"Triton could not build the kernels ({cause}). {TRITON_NEEDS}"
+            elif self.twin_graphs:
+                self.twin_graphs, failure = False, f"CUDA graphs are off, because {cause}"
+            elif self.tunes and isinstance(self._format, CpuFormat):
+                failure = f"The CPU's packed weights are off, because {cause}"
+            else:
+                raise
+        self.tiles, self.tunes, self._format = None, False, WeightFormat(self._format.placement)
         return failure
 
-    def _load(self, limits: Limits, checked: bool) -> None:
-        with strict_float32:
+    def _load(self, limits: Limits, expected: Case | None) -> None:
+        if self.tunes and (choices := tuned_choices(self.checkpoint, placement := self._format.placement)):
+            self.tiles, self._format = (
+                (choices, self._format) if self.tiles else (None, CpuFormat(placement, choices))
+            )
+        self._unload()
+        with use_triton(self.tiles):
             model = Model(self.checkpoint, self._format, self._networks(limits))
             self.workspace = Workspace(model, limits, self._format.dtype)
             self.runner: BucketRunner | ExactRunner = ExactRunner(self.workspace)
             host_memory.trim_heap()
-            expected = self._expected()
-            if self.tiles:
-                self._center_head()
+            if self.tiles or self.twin_graphs:
                 self.runner = self._bucket_runner(limits)
                 if self._on_gpu:
                     self.runner.compile()
+                self._center_head()
+                if self._on_gpu:
                     stock_pinned_pool()
                     self.runner.capture()
-            if checked and expected:
+            if expected:
                 self._check(expected)
 
     def _unload(self) -> None:
@@ -159,7 +181,7 @@ class TorchBackend:
 
     def log_probabilities(self, packed: PackedPass) -> NDArray[np.float32]:
         workspace, frames = self.workspace, packed.shape().targets
-        tables = workspace.tables(packed, self.runner.buckets)
+        tables = workspace.tables_in(self.runner.shape_for(packed), packed)
         with strict_float32:
             states = workspace.states(tables)
         scores = workspace.model.head.log_probabilities(states, workspace.vectors, tables.targets)
@@ -186,39 +208,31 @@ class TorchBackend:
         return TorchNetworks(self.checkpoint, self._format)
 
     def _bucket_runner(self, limits: Limits) -> BucketRunner:
-        return BucketRunner(self.workspace, limits.buckets)
+        return (
+            BucketRunner(self.workspace, limits.buckets) if self.tiles else TwinRunner(self.workspace, limits)
+        )
 
-    def _expected(self) -> Case | None:
-        """What the kernels must agree with."""
-        if not self.tiles:
-            return None
-        with _twins():
-            return Case.of(self, Probe.random(self.config, frames=16, filled=0.3))
+    def _expected(self) -> Case:
+        plain = TorchBackend(self.checkpoint, Placement(torch.device("cpu"), "fp32"), format=StoredFormat)
+        with plain.open(PROBE_LIMITS, checked=False):
+            case = Case.of(plain, Probe.random(self.config, _PROBE_FRAMES, filled=0.3))
+        if not (np.isfinite(case.log_probabilities).all() and np.isfinite(case.audio).all()):
+            raise CheckpointError(
+                f"{self.checkpoint.name} is damaged: its results are not finite even in float32"
+            )
+        return case
 
     def _check(self, expected: Case) -> None:
-        require_agreement(self, expected, "plain PyTorch", "`omnivoice-rt verify` shows more")
+        require_agreement(self, expected, "plain float32", "Try precision fp32")
+        if isinstance(self.runner, BucketRunner):
+            check_buckets(self.runner, expected)
 
     def _center_head(self) -> None:
-        workspace = self.workspace
-        tables = workspace.tables(Probe.random(self.config, frames=16, filled=0.3).admitted(self))
-        with _twins():
-            workspace.model.head.center_on(workspace.states(tables), workspace.vectors, tables.targets)
-
-    @contextlib.contextmanager
-    def _own_stream(self) -> Iterator[None]:
-        """Graphs cannot be captured on the default stream, and other work on it must not delay ours."""
-        if not self._on_gpu:
-            yield
-            return
-        with torch.cuda.device(self.device), torch.cuda.stream(stream := torch.cuda.Stream(priority=-1)):
-            yield
-            stream.synchronize()
-
-
-@contextlib.contextmanager
-def _twins() -> Iterator[None]:
-    # cuDNN takes a second to load, and nothing else here needs it.
-    with use_triton(None), sdpa_kernel(SDPBackend.MATH), contextlib.ExitStack() as stack:
-        stack.callback(setattr, torch.backends.cudnn, "enabled", torch.backends.cudnn.enabled)
-        torch.backends.cudnn.enabled = False
-        yield
+        workspace, packed = (
+            self.workspace,
+            Probe.random(self.config, _PROBE_FRAMES, filled=0.3).admitted(self),
+        )
+        tables = workspace.tables_in(self.runner.shape_for(packed), packed)
+        states, targets = workspace.states(tables), tables.targets.window(0, _PROBE_FRAMES)
+        with use_triton(None):
+            workspace.model.head.center_on(states, workspace.vectors, targets)

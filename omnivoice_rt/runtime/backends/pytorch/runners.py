@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.launch import compile_only
-from omnivoice_rt.runtime.backends.pytorch.transfer import upload
+from omnivoice_rt.runtime.backends.pytorch.transfer import captured, upload
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
-from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
+from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass, PassShape
 from omnivoice_rt.runtime.model.numerics import strict_float32
-
-T = TypeVar("T")
 
 
 class ExactRunner:
@@ -31,6 +28,9 @@ class ExactRunner:
         with strict_float32:
             self.workspace.run_pass(self.workspace.tables(packed))
 
+    def shape_for(self, packed: PackedPass) -> PassShape:
+        return packed.shape()
+
     def decode(self, grid_rows: range) -> Tensor:
         sources = torch.arange(
             grid_rows.start, grid_rows.stop, dtype=torch.int32, device=self.workspace.grid.device
@@ -44,7 +44,7 @@ class BucketRunner:
 
     def __init__(self, workspace: Workspace, buckets: Sequence[int]) -> None:
         self.workspace, self.buckets = workspace, buckets
-        shapes = [PassShape.bucket(rows) for rows in reversed(buckets)]
+        shapes = self._shapes()
         self.pass_buffer = workspace.grid.new_zeros(sum(shapes[0].sizes))
         # The true length comes first, padded so that the sources stay 16-byte aligned.
         self.window_buffer = workspace.grid.new_zeros(4 + CODEC_WINDOWS[-1])
@@ -58,7 +58,15 @@ class BucketRunner:
         }
 
     def run_pass(self, packed: PackedPass) -> None:
-        shape = packed.shape(self.buckets)
+        self.run_in(self.shape_for(packed), packed)
+
+    def shape_for(self, packed: PackedPass) -> PassShape:
+        return packed.shape(self.buckets)
+
+    def _shapes(self) -> list[PassShape]:
+        return [PassShape.bucket(rows) for rows in reversed(self.buckets)]
+
+    def run_in(self, shape: PassShape, packed: PackedPass) -> None:
         upload(torch.from_numpy(packed.pack(shape)), self.pass_buffer)
         self.passes[shape]()
 
@@ -79,30 +87,49 @@ class BucketRunner:
         """The largest goes first, so that the others fit in the memory that it leaves in their pool."""
         self._run_all()  # Triton loads a kernel at its first launch, which a capture does not allow.
         pool = torch.cuda.graph_pool_handle()
-        self.passes = {shape: _captured(function, pool) for shape, function in self.passes.items()}
-        self.windows = {frames: _captured(function, pool) for frames, function in self.windows.items()}
+        self.passes = {shape: captured(function, pool) for shape, function in self.passes.items()}
+        self.windows = {frames: captured(function, pool) for frames, function in self.windows.items()}
         self._run_all()  # A graph's first replay also uploads it, which no request should wait for.
 
     def _run_all(self) -> None:
-        for shape, function in self.passes.items():
-            upload(torch.from_numpy(PackedPass([]).pack(shape)), self.pass_buffer)
-            function()
+        for shape in self.passes:
+            self.run_in(shape, PackedPass([]))
         for window in self.windows:
             self.decode(range(window))
         torch.cuda.synchronize()
         torch.cuda.empty_cache()
 
 
-def _captured(function: Callable[[], T], pool: Any) -> Callable[[], T]:
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(pool, capture_error_mode="thread_local")  # Other threads may be using the device.
-    try:
-        result = function()
-    finally:
-        graph.capture_end()
+class TwinRunner(BucketRunner):
+    """Buckets for plain PyTorch, whose attention scores every row against every key of its pass.
 
-    def replay() -> T:
-        graph.replay()
-        return result
+    So each bucket has a second form for passes that use the prefix cache, and large buckets are few.
+    """
 
-    return replay
+    BATCH_ROWS = 1024
+
+    def __init__(self, workspace: Workspace, limits: Limits) -> None:
+        self._cache_rows = limits.cache_rows
+        workspace.cache.allocate()
+        kept = [rows for rows in limits.buckets if rows <= self.BATCH_ROWS or rows % 512 == 0]
+        super().__init__(workspace, sorted({*kept, limits.max_rows}))
+
+    def shape_for(self, packed: PackedPass) -> PassShape:
+        cached = sum(span.cached for span in packed.spans)
+        if not cached and not any(span.saved for span in packed.spans):
+            return packed.shape(self.buckets)._replace(cache_keys=0)
+        shape = packed.shape([rows for rows in self.buckets if self._cache_keys(rows) >= cached])
+        return shape._replace(cache_keys=self._cache_keys(shape.rows))
+
+    def _shapes(self) -> list[PassShape]:
+        return [
+            shape._replace(cache_keys=keys)
+            for shape in super()._shapes()
+            for keys in (self._cache_keys(shape.rows), 0)
+        ]
+
+    def _cache_keys(self, rows: int) -> int:
+        return min(4 * rows, self._cache_rows)
+
+    def compile(self) -> None:
+        pass

@@ -1,11 +1,15 @@
-"""Copies and waits that let the host run ahead of a GPU. On a CPU they are immediate."""
+"""Copies, waits and graphs that let the host run ahead of a GPU. On a CPU they are immediate."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def upload(values: Tensor, destination: Tensor) -> None:
@@ -45,3 +49,18 @@ class TorchFence:
             return self._time - start._time
         self._event.synchronize()
         return start._event.elapsed_time(self._event) / 1000
+
+
+def captured(function: Callable[[], T], pool: Any) -> Callable[[], T]:
+    graph = torch.cuda.CUDAGraph()
+    graph.capture_begin(pool, capture_error_mode="thread_local")  # Other threads may be using the device.
+    try:
+        result = function()
+    finally:
+        graph.capture_end()
+
+    def replay() -> T:
+        graph.replay()
+        return result
+
+    return replay
