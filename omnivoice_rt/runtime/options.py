@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, cast
 
-from omnivoice_rt.runtime.errors import InvalidRequest, suggestion
+from omnivoice_rt.runtime.errors import InvalidRequest, UnknownOption, suggestion
 
 # (prefix_refresh, guidance_refresh) of each preset.
 PRESETS = {"exact": (1, 1), "fast": (8, 3)}
@@ -60,7 +60,7 @@ class Options:
     seed: int | None = _option(int, None, "repeats a result; drawn at random if unset", 0, 2**63 - 1)
     denoise: bool = _option(bool, True, "ask for cleaner speech than the voice's recording")
 
-    normalize_text: bool = _option(bool, True, "spell numbers out, where the language is given")
+    normalize_text: bool = _option(bool, True, "read numbers and markup as a person would")
     pronunciations: dict[str, str] | None = _option(dict, None, "words mapped to respellings or phonemes")
     paragraph_pause: float = _option(float, 0.6, "seconds of silence between paragraphs", 0, 10)
     audio_chunk_duration: float = _option(float, 15.0, "seconds a segment of long text aims for", 1, 60)
@@ -93,7 +93,7 @@ class Options:
         """Options from keyword arguments or a decoded message; an unknown name is an error."""
         for name in values:
             if name not in OPTIONS:
-                raise InvalidRequest(ascii(name)[1:-1][:64], "no such option" + suggestion(name, OPTIONS))
+                raise UnknownOption(ascii(name)[1:-1][:64], "no such option" + suggestion(name, OPTIONS))
         return cls(**values)
 
     @property
