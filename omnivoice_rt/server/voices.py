@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import dataclasses
 import hashlib
 import logging
 from collections import OrderedDict
@@ -13,8 +14,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from omnivoice_rt.runtime.audio.finishing import gain_for
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest, OmniVoiceError
 from omnivoice_rt.runtime.options import Options
+from omnivoice_rt.runtime.text.plan import PlannedSegment
+from omnivoice_rt.runtime.voices.samples import MIN_SAMPLE_FRAMES, choose_sample
 from omnivoice_rt.runtime.voices.store import SUFFIX, VoiceExists, VoiceStore, checked_name
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.admission import Admission
@@ -29,6 +33,8 @@ if TYPE_CHECKING:
 REMEMBERED_VOICES = 256
 MAX_VOICES_UNDER_WAY = 32
 MAX_DESIGN_CHARACTERS = 1_000
+# A stream finds its speaker in its first few segments, which this much of its text holds many times over.
+OPENING_CHARACTERS = 10_000
 
 Upload = bytes | tuple[np.ndarray, int]
 """A file's bytes, or (samples, rate). Never a str, which the runtime would open as a path."""
@@ -123,6 +129,32 @@ class Voices:
             self._admission.check(live=live)
         design = partial(self._tts.design_from, options, text, live=live)
         return await self._once(key, lambda: asyncio.wrap_future(self._designers.submit(design)))
+
+    async def speaker_of(self, text: str, options: Options) -> Voice:
+        """The speaker that a live stream of `text` has, given these options, their seed and no voice."""
+        self._admission.check(live=False)
+        find = partial(self._find_speaker, text[:OPENING_CHARACTERS], options)
+        try:
+            return await self._once(object(), lambda: asyncio.wrap_future(self._designers.submit(find)))
+        except InvalidRequest as error:
+            raise InvalidRequest("input", error.problem) if error.field == "text" else error from None
+
+    def _find_speaker(self, text: str, options: Options) -> Voice:
+        """Renders the stream's sample again: a segment's noise follows from the seed and its words alone."""
+        request = self._tts.request(None, options, default_language=self._settings.default_language)
+        segments = request.plan(text, live=True, max_characters=self._settings.max_text)
+        unshaped = dataclasses.replace(options, seed=request.seed, postprocess_output=False, duration=None)
+
+        def spoken_by(voice: Voice | None, sample: str, frames: int) -> Voice:
+            planned = [PlannedSegment(sample, frames)]
+            speech = self._tts.render(self._tts.request(voice, unshaped), planned, live=False).collect()
+            codes, gain = speech.segments[0].codes, gain_for(speech.audio)
+            return Voice(codes, sample, gain, self._tts.checkpoint.codec_id, options.instruct)
+
+        # A lone segment is its own sample. One that is too brief to be a voice goes on to say a longer one.
+        is_brief = len(segments) == 1 and segments[0].frames < MIN_SAMPLE_FRAMES
+        heard = spoken_by(None, segments[0].text, segments[0].frames) if is_brief else None
+        return spoken_by(heard, *choose_sample(segments, request.language))
 
     async def _once(self, key: Hashable, start: Callable[[], asyncio.Future[Voice]]) -> Voice:
         def forget_failure(made: asyncio.Future[Voice]) -> None:

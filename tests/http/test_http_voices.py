@@ -3,6 +3,7 @@ import errno
 import typing
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 openai = pytest.importorskip("openai")
@@ -142,6 +143,61 @@ def test_a_name_is_replaced_only_on_request(server, voice, recording):
     assert upload(server, recording, name="me", replace="True").json()["transcript"] == SAID
 
 
+def test_a_stock_name_is_taken_only_on_request(server, recording):
+    assert upload(server, recording, name="alloy").status_code == 409
+    assert server.store.names() == ["me"]
+    assert upload(server, recording, name="alloy", replace="true").json()["stock"] is False
+
+
+def test_the_list_is_also_where_open_webui_looks(server):
+    listed = server.http.get("/v1/audio/voices").json()
+    names = {entry["id"]: entry["name"] for entry in listed["voices"]}
+    assert list(names) == [entry["id"] for entry in listed["data"]]
+    assert (names["me"], names["nova"]) == ("me", "nova")
+
+
+@pytest.mark.parametrize("name", [".", ".."])
+def test_a_name_of_dots_is_reached_with_a_space_after_it(server, voice, name):
+    server.store.add(name, voice)
+    assert server.speak(voice=name).is_success
+    assert server.http.get(f"/v1/audio/voices/{name}%20").json()["id"] == name
+    assert server.openai.audio.voices.delete(f"{name} ").id == name
+    assert server.store.names() == ["me"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The ferry costs $45, and it waits for nobody. <break time='1s'/> Bring a coat.",
+        "Yes. <break time='1s'/> No.",
+    ],
+)
+@pytest.mark.parametrize("options", [{}, {"speed": 1.3, "language": "nl"}, {"duration": 5}])
+def test_the_speaker_of_a_request_with_no_voice_is_kept(server, text, options):
+    request = {"input": text, "instruct": "female", "seed": 3, "num_step": 2} | options
+    assert server.speak(voice=None, **request).is_success
+    heard = server.engine.jobs[-1].voice_codes
+    assert server.http.post("/v1/audio/voices", json={"name": "kept", **request}).json()["prompt"] == "female"
+    np.testing.assert_array_equal(server.store.get("kept").codes, heard)
+
+
+def test_the_speaker_of_a_long_text_is_found_from_its_opening(server, story):
+    text, request = f"{story} " * 200, {"instruct": "female", "seed": 3, "num_step": 2}
+    with server.tts.stream(text, **request) as stream:
+        next(stream)
+    heard = server.engine.jobs[-1].voice_codes
+    server.http.post("/v1/audio/voices", json={"name": "kept", "input": text, **request})
+    np.testing.assert_array_equal(server.store.get("kept").codes, heard)
+
+
+def test_a_speaker_that_was_heard_briefly_says_more_to_be_kept(server, tts):
+    request = {"instruct": "female", "seed": 3, "num_step": 2}
+    server.http.post("/v1/audio/voices", json={"name": "kept", "input": "Hello.", **request})
+    heard = next(tts.stream("Hello.", **request))
+    np.testing.assert_array_equal(server.engine.jobs[-1].voice_codes, heard.codes)
+    assert server.store.get("kept").frames >= 75 > heard.frames
+
+
 def test_a_bad_upload_names_its_field_and_stores_nothing(server, recording):
     post = lambda **request: server.http.post("/v1/audio/voices", **request)  # noqa: E731
     broken = {"content-type": "multipart/form-data; boundary=x"}
@@ -157,6 +213,8 @@ def test_a_bad_upload_names_its_field_and_stores_nothing(server, recording):
         (post(json={"name": "new", "audio_sample": "me.wav"}), "audio_sample"),
         (post(json={"name": "new", "prompt": "a pirate"}), "prompt"),
         (post(json={"name": "new", "prompt": "male", "script_hint": "Hi."}), "script_hint"),
+        (post(json={"name": "new", "prompt": "male", "script_hint": SAID, "input": SAID}), "input"),
+        (post(json={"name": "new", "prompt": "male", "input": " "}), "input"),
         (post(content=b"no parts", headers=broken), "body"),
     ]:
         assert (response.status_code, response.json()["error"]["param"]) == (400, param)

@@ -8,7 +8,7 @@ from fastapi import Response
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
-from omnivoice_rt.runtime.voices.store import MAX_NAME_CHARACTERS, NAMES_IN_ERROR, UnknownVoice
+from omnivoice_rt.runtime.voices.store import MAX_NAME_CHARACTERS, NAMES_IN_ERROR, UnknownVoice, VoiceExists
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.http.errors import json_response
 from omnivoice_rt.server.http.exchange import Exchange
@@ -47,6 +47,8 @@ class VoiceMethods:
         name, replace = fields.need("name", str), fields.take("replace", bool, False)
         for ignored in ("type", "consent", "model"):
             fields.take(ignored, str)
+        if not replace and await self._is_stock(name):
+            raise VoiceExists("name", f"{name!r} is a stock voice; `replace` replaces it for every client")
         await voices.check_new(name, replace=replace)
         if (audio := fields.take("audio_sample", bytes)) is not None:
             transcript, preprocess = (
@@ -59,13 +61,18 @@ class VoiceMethods:
                 raise InvalidRequest("audio_sample", "does not go with a prompt or a design's options")
             voice = await voices.cloned(audio, transcript, preprocess_prompt=preprocess)
         else:
-            text = fields.take("script_hint", str)
+            script, spoken = fields.take("script_hint", str), fields.take("input", str)
             values, headers = fields.options("prompt")
             if not (options := self._service.options(values)).instruct:
                 problem = "give an audio_sample, or a prompt with attributes such as 'female, low pitch'"
                 raise InvalidRequest("prompt", problem)
             exchange.reply_headers |= headers
-            voice = await voices.designed(options, text, live=False)
+            if spoken is None:
+                voice = await voices.designed(options, script, live=False)
+            elif script is None:
+                voice = await voices.speaker_of(spoken, options)
+            else:
+                raise InvalidRequest("input", "does not go with a script_hint")
         await voices.add(name, voice, replace=replace)
         return json_response(self._described(name, voice))
 
@@ -73,15 +80,16 @@ class VoiceMethods:
         stored = dict(await self._service.voices.items())
         described = [self._described(name, voice) for name, voice in stored.items()]
         described += [_stock_entry(name) for name in STOCK if name not in stored]
-        return json_response({"object": "list", "data": described, "has_more": False})
+        # OpenAI's clients read `data`, and Open WebUI reads `voices`.
+        return json_response({"object": "list", "data": described, "has_more": False, "voices": described})
 
     async def get(self, exchange: Exchange) -> Response:
-        if await self._is_stock(name := exchange.path["name"]):
+        if await self._is_stock(name := _name_in_path(exchange)):
             return json_response(_stock_entry(name))
         return json_response(self._described(name, await self._service.voices.get(name)))
 
     async def delete(self, exchange: Exchange) -> Response:
-        if await self._is_stock(name := exchange.path["name"]):
+        if await self._is_stock(name := _name_in_path(exchange)):
             raise InvalidRequest("voice", f"{name!r} is a stock voice; store one of that name to replace it")
         await self._service.voices.remove(name)
         return json_response({"id": name, "object": "audio.voice.deleted", "deleted": True})
@@ -92,6 +100,11 @@ class VoiceMethods:
     def _described(self, name: str, voice: Voice) -> dict[str, Any]:
         seconds = voice.frames / self._service.tts.checkpoint.codec.frame_rate
         return _entry(name, voice.instruct, stock=False, transcript=voice.transcript, seconds=seconds)
+
+
+def _name_in_path(exchange: Exchange) -> str:
+    """No name has a space at either end, and one there keeps clients from taking ".." for a folder."""
+    return str(exchange.path["name"]).strip()
 
 
 def _stock_entry(name: str) -> dict[str, Any]:
