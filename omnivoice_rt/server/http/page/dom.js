@@ -9,12 +9,18 @@ export function element(tag, properties, ...children) {
   return made;
 }
 
-/** A handler whose failure is shown to the user. */
-export const reporting = (work) => async (event) => {
-  $("problem").textContent = "";
-  try {
-    await work(event);
-  } catch (error) {
-    if (error.name !== "AbortError") $("problem").textContent = error.message;
-  }
-};
+/** Writes only what differs, or a screen reader would say it again on every frame. */
+export function write(id, text) {
+  if ($(id).textContent !== text) $(id).textContent = text;
+}
+
+export function addLine(paragraph, text) {
+  paragraph.append(paragraph.textContent ? `\n${text}` : text);
+}
+
+/** Makes a change. The focus moves to `heir` only if the change hides or disables the control that has it. */
+export function handingFocusTo(heir, change) {
+  const focused = document.activeElement;
+  change();
+  if (focused.disabled || focused.closest("[hidden]")) heir.focus({ preventScroll: true });
+}

@@ -1,13 +1,18 @@
-// Connects to the server, and turns the form into a request.
+// Connects to the server, speaks what the form holds, and shows that request as code.
 
-import { json, session, speak } from "./api.js";
-import { $, checked, reporting } from "./dom.js";
+import { json, speak } from "./api.js";
+import { isClip } from "./clips.js";
+import { $, checked } from "./dom.js";
+import { session } from "./key.js";
 import * as player from "./player.js";
+import { inPageWords, problem, reporting } from "./problems.js";
+import { checkedRequest, requestInForm } from "./request.js";
+import { save } from "./saving.js";
 import * as snippets from "./snippets.js";
 import * as voices from "./voices.js";
 
 const RETRY_MS = 1000;
-let server, underWay;
+let server;
 let shown; // The request that the code is for: the last one spoken, until the form changes.
 
 async function connect() {
@@ -15,8 +20,7 @@ async function connect() {
     server = await json("/info");
     await voices.setUp(server);
   } catch (error) {
-    if (error.status === 401) return askForKey();
-    $("server").textContent = error.message;
+    $("server").textContent = inPageWords(error);
     if (error.status !== 403) setTimeout(connect, RETRY_MS);
     return;
   }
@@ -24,23 +28,8 @@ async function connect() {
   $("language").replaceChildren($("language")[0], ...languages.map(([id, name]) => new Option(name, id)));
   $("server").textContent = [server.model, server.device, server.backend, server.precision].join(" · ");
   $("random").hidden = !server.random_weights;
-  $("unlock").hidden = true;
   $("studio").hidden = false;
   if (session.key) $("text").focus();
-}
-
-function askForKey() {
-  $("server").textContent = "";
-  $("key-problem").textContent = session.key ? "The server does not know that key." : "";
-  $("unlock").hidden = false;
-  $("key").select();
-}
-
-function requestInForm() {
-  const number = (id, usual) => ($(id).value === "" || $(id).valueAsNumber === usual ? undefined : $(id).valueAsNumber);
-  const fields = { language: $("language").value || undefined, speed: number("speed", 1), seed: number("seed") };
-  const entries = Object.entries({ input: $("text").value, ...voices.chosen(), ...fields });
-  return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
 }
 
 function showCode(request = shown) {
@@ -50,56 +39,29 @@ function showCode(request = shown) {
 }
 
 async function say() {
-  underWay?.abort();
-  const mine = (underWay = new AbortController());
-  const take = player.newTake(server.sample_rate);
-  for (const id of ["first", "rtf", "length"]) $(id).textContent = "–";
-  $("status").textContent = "Speaking…";
-  $("stop").disabled = false;
-  let outcome = "Stopped";
+  const request = checkedRequest();
   try {
-    await voices.saveClip();
-    outcome = `Done, with seed ${await listen(requestInForm(), take, mine.signal)}`;
-  } finally {
-    take.finish();
-    if (underWay === mine) {
-      $("status").textContent = outcome;
-      if (document.activeElement === $("stop")) $("speak").focus();
-      $("stop").disabled = true;
-      player.refresh();
-    }
+    await player.listen(server.sample_rate, (signal) => piecesOf(request, signal));
+  } catch (error) {
+    if (error.field !== "voice" || !error.message.includes("no voice called")) throw error;
+    await voices.list();
+    throw problem("voice", `“${request.voice}” is no longer on the server. Pick another voice.`);
   }
 }
 
-/** Fills the take, times it as the listener has it, and returns its seed. */
-async function listen(request, take, signal) {
-  const began = performance.now();
-  let seed;
+/** Each piece comes with the request that would give the same audio again. */
+async function* piecesOf(request, signal) {
+  if (isClip(checked("source")) && !(await save())) return; // A clip can speak only as a stored voice.
+  let seeded;
   for await (const piece of speak(request, signal)) {
-    signal.throwIfAborted();
-    const waited = performance.now() - began;
-    if (seed === undefined) {
-      $("first").textContent = `${Math.round(waited)} ms`;
-      showCode({ ...request, seed: (seed = piece.seed) });
-    }
-    take.add(piece.samples, piece.segments);
-    $("rtf").textContent = (waited / 1000 / take.seconds).toPrecision(2);
-    $("length").textContent = `${take.seconds.toFixed(1)} s`;
-    player.refresh();
+    if (!seeded) showCode((seeded = { ...request, seed: piece.seed }));
+    yield { ...piece, request: seeded };
   }
-  return seed;
 }
 
-$("unlock").onsubmit = (event) => {
-  event.preventDefault();
-  const key = $("key").value.trim();
-  if (/[^!-~]/.test(key)) return ($("key-problem").textContent = "A key has only ASCII letters, digits and signs.");
-  session.key = key;
-  connect();
-};
 $("request").onsubmit = (event) => {
   event.preventDefault();
-  reporting(say)();
+  reporting("speak-problem", say)();
 };
 $("request").onkeydown = (event) => {
   if (event.key !== "Enter") return;
@@ -109,10 +71,7 @@ $("request").onkeydown = (event) => {
   event.preventDefault();
 };
 $("request").oninput = () => showCode(requestInForm());
-$("stop").onclick = () => {
-  underWay.abort();
-  player.pause();
-};
+$("back").addEventListener("click", () => showCode(player.shown().request));
 for (const radio of document.getElementsByName("code")) radio.onchange = () => showCode();
 $("copy").onclick = async () => {
   try {

@@ -1,6 +1,7 @@
 // A request as code. A JSON string or number is also a Python one, so JSON does all of the quoting.
 
-import { BASE, session } from "./api.js";
+import { BASE } from "./api.js";
+import { session } from "./key.js";
 
 const literal = JSON.stringify;
 const inShell = (text) => `'${text.replaceAll("'", "'\\''")}'`;

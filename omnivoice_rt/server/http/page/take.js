@@ -10,14 +10,18 @@ export class Take {
   #origin = 0; // The context's time at which the take would have begun, had it played with no gap.
   #pausedAt = 0;
   playing = false;
-  complete = false;
+  complete = false; // No more audio will come.
+  cut = false; // It was stopped, or broke off, before the text's end.
+  firstWait = 0; // Seconds from the request to its first audio, and to its latest.
+  lastWait = 0;
   seconds = 0;
   segments = [];
   peaks = [];
 
   /** `context` runs at the audio's own rate, so that pieces join with no click. */
-  constructor(context) {
+  constructor(context, request) {
     this.#context = context;
+    this.request = request;
   }
 
   get position() {
@@ -25,7 +29,9 @@ export class Take {
     return Math.min(Math.max(this.#context.currentTime - this.#origin, 0), this.seconds);
   }
 
-  add(samples, segments) {
+  add({ samples, segments, waited }) {
+    this.firstWait ||= waited;
+    this.lastWait = waited;
     this.segments.push(...segments);
     if (!samples.length) return;
     const rate = this.#context.sampleRate;
@@ -41,8 +47,9 @@ export class Take {
     this.#schedule(piece, piece.start);
   }
 
-  finish() {
+  finish({ cut }) {
     this.complete = true;
+    this.cut = cut;
     this.#pauseAtEnd();
   }
 
@@ -60,6 +67,11 @@ export class Take {
     this.playing = false;
     for (const source of this.#sources) source.stop();
     this.#sources.clear();
+  }
+
+  stop() {
+    this.pause();
+    this.#pausedAt = 0;
   }
 
   wav() {

@@ -1,116 +1,81 @@
-// The Voice part of the form: pick, record, upload or design.
+// The Voice part of the form: its tabs, the server's voices and a design's attributes.
 
-import { call, json } from "./api.js";
-import { $, checked, element, reporting } from "./dom.js";
-import { record } from "./recorder.js";
+import { json } from "./api.js";
+import * as clips from "./clips.js";
+import { $, checked, element, handingFocusTo } from "./dom.js";
+import { clearMessages, reporting } from "./problems.js";
 
-const clips = { record: null, upload: null };
 let stored = new Set();
-let recording, saving;
+let listings = 0, newestListed = 0;
 
 export async function setUp({ attributes, can_clone, default_voice }) {
   const menu = ([group, words]) =>
     element("label", {}, group, element("select", {}, new Option("any", ""), ...words.map((word) => new Option(word))));
   $("attributes").replaceChildren(...Object.entries(attributes).map(menu));
-  for (const source of Object.keys(clips)) tab(source).disabled = !can_clone;
-  await list(default_voice);
+  for (const radio of document.getElementsByName("source")) radio.disabled = !can_clone && clips.isClip(radio.value);
+  await list();
+  pick(default_voice);
   if (!can_clone) $("voice-note").textContent = "This server does not clone recordings.";
 }
 
-/** The request's fields for the voice. */
+/** The request's fields for the voice. A clip will have its name once it is saved. */
 export function chosen() {
-  if (checked("source") === "design") return { instruct: instruct() || undefined };
-  return { voice: checked("source") === "pick" ? $("voice").value : $("name").value.trim() };
+  if (checked("source") === "pick") return { voice: $("voice").value };
+  if (checked("source") !== "design") return { voice: $("name").value.trim() };
+  const words = [...$("attributes").querySelectorAll("select")].map((menu) => menu.value);
+  return { instruct: words.filter(Boolean).join(", ") || undefined };
 }
 
-/** A clip can speak only once it is a stored voice. */
-export async function saveClip() {
-  if (checked("source") in clips) await save();
-}
-
-const tab = (source) => document.querySelector(`input[name=source][value=${source}]`);
-const instruct = () => [...$("attributes").querySelectorAll("select")].map((menu) => menu.value).filter(Boolean).join(", ");
-
-async function list(selected) {
+/** Reads the server's voices again. The one that is picked stays so. */
+export async function list() {
+  const mine = ++listings;
   const { data } = await json("/audio/voices");
+  if (mine < newestListed) return;
+  newestListed = mine;
   const group = (label, voices) => {
     const options = voices.map(({ id, prompt }) => new Option(prompt ? `${id} (${prompt})` : id, id));
     return voices.length ? [element("optgroup", { label }, ...options)] : [];
   };
-  const own = data.filter((voice) => !voice.stock);
+  const own = data.filter((voice) => !voice.stock), picked = $("voice").value;
   stored = new Set(own.map((voice) => voice.id));
   $("voice").replaceChildren(...group("Stored", own), ...group("Stock", data.filter((voice) => voice.stock)));
-  if (stored.has(selected)) $("voice").value = selected;
+  select(picked);
+}
+
+/** Turns to the Pick tab, and to this voice in it. */
+export function pick(name) {
+  document.querySelector("input[name=source][value=pick]").checked = true;
+  handingFocusTo($("voice"), showTab);
+  select(name);
+}
+
+function select(name) {
+  if ([...$("voice").options].some(({ value }) => value === name)) $("voice").value = name;
   $("voice").dispatchEvent(new Event("input", { bubbles: true }));
 }
 
-function show() {
-  const source = checked("source");
-  for (const part of document.querySelectorAll("[data-for]")) part.hidden = !part.dataset.for.includes(source);
-  if (source !== "record") recording?.stop();
-  URL.revokeObjectURL($("clip").src);
-  $("clip").pause();
-  $("clip").hidden = !clips[source];
-  if (clips[source]) $("clip").src = URL.createObjectURL(clips[source]);
+function showTab() {
+  for (const part of document.querySelectorAll("[data-for]")) part.hidden = !part.dataset.for.includes(checked("source"));
+  clips.show();
 }
 
-/** A second press joins the first. */
-function save() {
-  return (saving ??= upload().finally(() => (saving = null)));
-}
-
-async function upload() {
-  const source = checked("source"), name = $("name").value.trim(), body = new FormData();
-  if (source in clips) {
-    if (!clips[source]) throw new Error(source === "record" ? "Record a clip first." : "Choose a file first.");
-    body.set("audio_sample", clips[source]);
-    body.set("transcript", $("transcript").value.trim());
-  } else {
-    if (!instruct()) throw new Error("Choose at least one attribute.");
-    for (const [field, value] of Object.entries({ instruct: instruct(), seed: $("seed").value })) body.set(field, value);
-  }
-  if (!name) {
-    $("name").focus();
-    throw new Error("Give the voice a name.");
-  }
-  body.set("name", name);
-  $("voice-note").textContent = "Making the voice…";
-  const voice = await json("/audio/voices", { method: "POST", body }).finally(() => ($("voice-note").textContent = ""));
-  tab("pick").checked = true;
-  $("name").value = $("transcript").value = "";
-  show();
-  await list(voice.id);
-  $("voice").focus();
-  $("voice-note").textContent = `Saved. Its sample says: ${voice.transcript}`;
-}
-
-for (const radio of document.getElementsByName("source")) radio.onchange = show;
-$("save").onclick = reporting(save);
-$("voice").oninput = () => ($("delete").disabled = !stored.has($("voice").value));
-$("file").onchange = () => {
-  clips.upload = $("file").files[0];
-  show();
-};
-$("delete").onclick = reporting(async () => {
+async function remove() {
   const name = $("voice").value;
   if (!confirm(`Delete the voice “${name}” for everybody who uses this server?`)) return;
-  await call(`/audio/voices/${encodeURIComponent(name)}`, { method: "DELETE" });
+  // The server ignores the space, without which the browser would take "." and ".." for folders.
+  await json(`/audio/voices/${encodeURIComponent(`${name} `)}`, { method: "DELETE" }).catch((error) => {
+    if (error.status !== 404) throw error; // Somebody else has deleted it.
+  });
   await list();
-  $("voice").focus();
-  $("voice-note").textContent = "Deleted.";
-});
-$("record").onclick = reporting(async ({ target }) => {
-  if (recording) return recording.stop();
-  recording = { stop() {} }; // A press while the browser asks for the microphone must not open a second.
-  try {
-    recording = await record();
-    Object.assign(target, { textContent: "Stop recording", className: "recording" });
-    show();
-    clips.record = await recording.clip;
-    Object.assign(target, { textContent: "Record again", className: "" });
-  } finally {
-    recording = null;
-  }
-  show();
-});
-show();
+  $("voice-note").textContent = `Deleted “${name}”.`;
+}
+
+for (const radio of document.getElementsByName("source")) {
+  radio.onchange = () => {
+    clearMessages();
+    showTab();
+  };
+}
+$("voice").oninput = () => handingFocusTo($("voice"), () => ($("delete").disabled = !stored.has($("voice").value)));
+$("delete").onclick = reporting("voice-problem", remove);
+showTab();
