@@ -66,7 +66,13 @@ class Amounts:
         units = {symbol: unit for symbol, unit in units.items() if unit} | self._currencies
         self._units = _with_and_without_dot(units)
         periods = self._names.symbols(_PERIODS) | {self._names.noun(unit): unit for unit in _PERIODS}
-        self._periods = self._units | _with_and_without_dot(periods | data["periods"])
+        # Spanish shortens both the meter and the month to "m".
+        periods = _with_and_without_dot(periods | data["periods"])
+        self._periods = {
+            symbol: unit
+            for symbol, unit in (periods | self._units).items()
+            if periods.get(symbol, unit) == unit
+        }
         self._scales = data["scales"] | data["money_scales"]
 
     def forms(self) -> list[Form]:
@@ -97,7 +103,7 @@ class Amounts:
             rf"{{suffix}}?(?P<clear>{END})?"
         )
         fraction = (
-            rf"{START}(?:(?:(?P<whole>\d{{1,3}})[ -])?(?P<top>\d{{1,4}})[/⁄](?P<bottom>\d{{1,4}})"
+            rf"{START}(?<![-−])(?:(?:(?P<whole>\d{{1,3}})[ -])?(?P<top>\d{{1,4}})[/⁄](?P<bottom>\d{{1,4}})"
             rf"|(?:(?P<whole>\d{{1,3}}) ?)?(?P<vulgar>[¼-¾⅐-⅞]))(?:{unit})?{END}"
         )
         return [Form(compiled(fraction), self._fraction), Form(compiled(words(amount)), self._amount)]
@@ -116,7 +122,8 @@ class Amounts:
         elif match["sign"] or match["scale"] or not (match["high"] or match["low"]).isdecimal():
             words = self._numbers(numbers, match, place, "count")
         elif match["high"]:
-            words = self._numbers(numbers, match, place, "number")
+            style = language.choose("pair", "-".join(numbers), place)
+            words = self._numbers(numbers, match, place, style)
         else:
             words = language.say("bare", match["low"], place, value=numbers[0])
         if match["per"]:
@@ -136,10 +143,7 @@ class Amounts:
         if match["prefix"] and unit != self._units[match["prefix"]] and not unit.isupper():
             raise Doubt
         # The table sees the symbol as it is joined to the number, and may know it for another unit.
-        chosen = self._language.choose("symbol", (match["gap"] or "") + symbol, place)
-        if chosen == "keep":
-            raise Doubt
-        return chosen or unit
+        return self._language.choose("symbol", (match["gap"] or "") + symbol, place) or unit
 
     def _scaled(self, match: regex.Match[str]) -> tuple[list[str], str]:
         """The numbers and any word such as " million" after them. 2k is 2000, but 4.2B is 4.2 billion."""
@@ -206,8 +210,6 @@ class Amounts:
 
     def _name(self, unit: str, number: str, place: Place, hyphenated: bool = False) -> str:
         category = self._language.choose("plural", number + "-" * hyphenated, place)
-        if category == "keep":
-            raise Doubt
         return self._names.of(unit, category or self._names.category(number))
 
     def _rate(self, amount: str, per: str, place: Place) -> str:

@@ -119,10 +119,8 @@ def _address(language: Language, match: regex.Match[str], place: Place) -> str:
 
 
 def _roman(language: Language, match: regex.Match[str], place: Place) -> str:
-    if match[0] == "X" and not language.choose("is_ten", "X", place):
-        raise Doubt
     values = [_ROMAN_VALUES[letter] for letter in match["numeral"]]
     value = sum(
         -one if one < following else one for one, following in zip(values, [*values[1:], 0], strict=True)
     )
-    return language.say("roman", f"{value}{match['ending'] or ''}", place)
+    return language.say("x" if match[0] == "X" else "roman", f"{value}{match['ending'] or ''}", place)

@@ -34,7 +34,7 @@ def forms(language: Language) -> list[Form]:
     month = words(
         rf"(?<=[\d\ufffc](?:\.|st|nd|rd|th|er)? (?:de |of )?)(?P<name>(?i-f:{short}))"
         r"(?:\.(?= ?[\d,]| \p{Ll})|(?= \d{4})|(?<=\p{Lu}\p{Ll}+)(?![\w'-])|(?<=\..)\.)"
-        rf"|(?<!\w)(?=\p{{Lu}})(?P<name>{short})\.?(?= {{number}})"
+        rf"|(?<!\w)(?=\p{{Lu}}|\w+\.? \d\d?,? \d{{4}})(?P<name>(?i-f:{short}))\.?(?= {{number}})"
     )
     readers = {date: _date, season: _season, time: _time, month: _month}
     return [Form(compiled(pattern), functools.partial(read, language)) for pattern, read in readers.items()]
@@ -69,10 +69,8 @@ def _season(language: Language, match: regex.Match[str], place: Place) -> str:
 
 
 def _time(language: Language, match: regex.Match[str], place: Place) -> str | None:
-    if language.choose("is_ratio", match[0], place):
+    if language.choose("colon", match[0], place) == "ratio":
         return None
-    if ":" in match[0] and place.after.lower().startswith((" min", " мин")):
-        raise Doubt  # minutes and seconds
     hour, minute, second = str(int(match["hour"])), match["minute"], match["second"] or ""
     written = ":".join(filter(None, (hour, minute, second)))
     words = language.say("time", written, place, hour=hour, minute=minute, second=second) + _suffix(match)

@@ -32,7 +32,8 @@ def plain(text: str) -> str:
 
 def find(text: str, name: str) -> list[tuple[int, int, str]]:
     """(start, end, reading) for each form that has a sure reading, in order."""
-    language, text = load(name), plain(text)
+    language = load(name)
+    text = plain(text).translate(language.variants)
     left = _FOR_THE_MODEL.sub(lambda span: TAKEN * len(span[0]), text)
     found = []
 

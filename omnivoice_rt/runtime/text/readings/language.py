@@ -23,6 +23,7 @@ else:
 MOST_DIGITS = 15  # the CLDR's words end at the trillions
 
 _FOLDER = Path(__file__).parent
+_COMMON = _FOLDER / "common.toml"
 _WORD_LIST = re.compile(r"(?<!\\[pP])\{([a-z_]+)\}")
 _GROUP = re.compile(r"(?<!\\)\((?!\?)")
 _FIELD = re.compile(r"\{([^{}:]+)(?::([^{}]+))?\}")
@@ -32,18 +33,12 @@ _DIGITS = re.compile(r"\d+")
 
 class Language:
     def __init__(self, name: str) -> None:
-        common, own = _read(_FOLDER / "common.toml"), _read(_FOLDER / "languages" / f"{name}.toml")
-        self.data: dict[str, Any] = common | own
-        for key, shared in common.items():
-            if isinstance(shared, dict):
-                self.data[key] = _extended(own.get(key, {}), shared)
-        self._tables = {
-            style: _extended(_table(own["say"].get(style, {})), _table(common["say"].get(style, {})))
-            for style in self.data["say"]
-        }
-        self.locale: str = own.get("locale", name)
+        self.data = _read(_FOLDER / "languages" / f"{name}.toml")
+        self._tables: dict[str, dict[str, str]] = self.data["say"]
+        self.locale: str = self.data.get("locale", name)
         self.space: str = self.data["space"]
-        self._digit_gap: str = own.get("digit_gap", self.space)
+        self._digit_gap: str = self.data.get("digit_gap", self.space)
+        self.variants = str.maketrans(*self.data["variants"])
         self.signs: dict[str, str] = self.data["signs"]
         self._chooser = functools.cache(self._compile_table)
         self._spelled = functools.lru_cache(maxsize=4096)(self._spell)
@@ -74,12 +69,12 @@ class Language:
         )
 
     def choose(self, table: str, written: str, place: Place) -> str:
-        """What the first rule of `table` that fits says."""
+        """What the first rule of `table` that fits says, unless that is to keep the form."""
         rules, results = self._chooser(table)
         rule = rules.match(f"{place.before}\2{written}\3{place.after}", len(place.before))
-        if not rule or not rule.lastgroup:
+        if not rule or not rule.lastgroup or (result := results[int(rule.lastgroup[1:])]) == "{keep}":
             raise Doubt
-        return results[int(rule.lastgroup[1:])]
+        return result
 
     def say(self, style: str, written: str, place: Place, **fields: str) -> str:
         """`written` in the words of `style`, which is a table of the file or a rule set of the CLDR."""
@@ -131,7 +126,7 @@ class Language:
             choices = [[part] for part in _FEATURE.split(one)]
             choices[1::2] = [self.choose(table, counted, place).split("|") for (table,) in choices[1::2]]
             for parts in itertools.product(*choices):
-                readings.add(self.say("keep" if "keep" in parts else "".join(parts), written, place))
+                readings.add(self.say("".join(parts), written, place))
         if len(readings) > 1:
             raise Doubt
         return readings.pop()
@@ -165,16 +160,25 @@ def load(name: str) -> Language:
 
 
 def _read(file: Path) -> dict[str, Any]:
-    return tomllib.loads(file.read_text("utf-8"))
+    """A file, and all that it extends."""
+    own = tomllib.loads(file.read_text("utf-8"))
+    own["say"] = {
+        name: {"‹›": rules} if isinstance(rules, str) else rules for name, rules in own["say"].items()
+    }
+    if file == _COMMON:
+        return own
+    return _extended(own, _read(file.with_stem(own["extends"]) if "extends" in own else _COMMON))
 
 
-def _table(rules: str | dict[str, str]) -> dict[str, str]:
-    return {"‹›": rules} if isinstance(rules, str) else rules
-
-
-def _extended(own: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
+def _extended(own: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
     """A language's entries come first, because the first rule that fits wins."""
-    return own | {key: value for key, value in shared.items() if key not in own}
+    merged = dict(own)
+    for key, value in base.items():
+        if isinstance(value, dict):
+            merged[key] = _extended(own.get(key, {}), value)
+        else:
+            merged.setdefault(key, value)
+    return merged
 
 
 def _rewritten(text: str, changes: dict[str, str]) -> str:
