@@ -82,11 +82,16 @@ class Options:
     postprocess_output: bool = _option(bool, True, "trim silence, set the gain, fade and pad")
     pad_duration: float = _option(float, 0.1, "seconds of silence at each end", 0, 10)
     fade_duration: float = _option(float, 0.1, "seconds of fade at each end", 0, 10)
+    loudness: float | None = _option(float, None, "level in LUFS, such as -16, for any voice", -40, -14)
 
     def __post_init__(self) -> None:
         for name, spec in OPTIONS.items():
             value = getattr(self, name)
             object.__setattr__(self, name, spec.default if value is None else spec.checked(name, value))
+        if self.loudness is not None and not self.postprocess_output:
+            raise InvalidRequest(
+                "loudness", "needs postprocess_output, and is no part of a designed voice"
+            )
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Options:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from omnivoice_rt import InvalidRequest, Voice
 from omnivoice_rt.runtime.audio.loudness import PEAK, Leveller, measure_loudness
+from tests.fake_engine import FakeEngine, tone
 
 pytest.importorskip("av")
 RATE = 24_000
@@ -59,3 +61,17 @@ def test_silence_is_not_raised():
     leveller = Leveller(-16, RATE)
     assert not len(leveller.level(np.zeros(0, np.float32)))
     assert decibels(leveller.level(sine(-90, 1))) == pytest.approx(-90, abs=0.1)
+
+
+@pytest.mark.parametrize("gain", [0.05, 1.0])
+def test_the_option_sets_one_level_for_any_voice_whole_or_streamed(tts, monkeypatch, gain):
+    monkeypatch.setattr(tts, "engine", engine := FakeEngine())
+    engine.sound = tone
+    voice = Voice([[0] * 60] * 8, "The ferry leaves the north pier at dawn.", gain)
+    text = "Sure. The ferry left the north pier before dawn.\n\nIt crossed the grey water and came back."
+    whole = tts.say(text, voice=voice, loudness=-20)
+    streamed = tts.stream(iter(text), voice=voice, loudness=-20).collect()
+    for speech in (whole, streamed):
+        assert measure_loudness(speech.audio, RATE) == pytest.approx(-20, abs=0.5)
+    with pytest.raises(InvalidRequest, match=r"^loudness: .*postprocess_output"):
+        tts.say(text, loudness=-20, postprocess_output=False)

@@ -101,7 +101,7 @@ def test_after_an_edit_only_the_changed_segments_are_rendered(command, jobs, sam
 
     # The first paragraph was the voice of the rest, and still is.
     write_book([PARAGRAPHS[0].replace("north", "south"), "A gull cried.", *PARAGRAPHS[1:]])
-    command(*BOOK, "--paragraph-pause", 1)
+    command(*BOOK, "--paragraph-pause", 1, "--loudness", -16)
     assert len(jobs) == 2
     np.testing.assert_array_equal(jobs[0].voice_codes, voice)
 

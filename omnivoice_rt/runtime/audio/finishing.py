@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omnivoice_rt.runtime.audio.loudness import Leveller
 from omnivoice_rt.runtime.audio.silence import Samples, shorten_silences
 from omnivoice_rt.runtime.options import Options
 
@@ -51,6 +52,7 @@ class Finisher:
         self._live = live
         self._length = None if options.duration is None else round(options.duration * rate)
         self._position = 0
+        self._leveller = None if options.loudness is None else Leveller(options.loudness, rate)
 
     def finish(self, decoded: Samples, gain: float, edges: Edges) -> tuple[Samples, float, float]:
         """The segment with the silence around it, and the seconds at which its speech starts and ends."""
@@ -85,7 +87,8 @@ class Finisher:
         trimmed, lead, tail = shorten_silences(
             decoded, self._rate, before=margin, between=LONGEST_SILENCE, after=MARGIN
         )
-        speech = (trimmed if self._length is None else decoded) * np.float32(gain)
+        speech = trimmed if self._length is None else decoded
+        speech = self._leveller.level(speech) if self._leveller else speech * np.float32(gain)
         _limit(speech)
         for edge, outer, silence in ((speech, edges.opens, lead), (speech[::-1], edges.closes, tail)):
             wanted = self._options.fade_duration if outer else MARGIN

@@ -58,7 +58,7 @@ class Leveller:
     def level(self, speech: Samples) -> Samples:
         self._powers = np.append(self._powers, _block_powers(speech, self._rate))[-BLOCKS_REMEMBERED:]
         if not len(speech) or np.isinf(wanted := self._target - _gated_loudness(self._powers)):
-            return speech
+            return speech.copy()
         # What the limiter takes is given back as gain, of which it then takes a smaller part.
         make_up = 0.0
         for _ in range(MOST_TRIES):

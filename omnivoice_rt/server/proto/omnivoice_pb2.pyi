@@ -102,7 +102,7 @@ class SpeechConfig(_message.Message):
     def __init__(self, voice: _Optional[str] = ..., recording: _Optional[_Union[Recording, _Mapping]] = ..., options: _Optional[_Union[Options, _Mapping]] = ..., encoding: _Optional[_Union[Encoding, str]] = ..., sample_rate: _Optional[int] = ...) -> None: ...
 
 class Options(_message.Message):
-    __slots__ = ("language", "instruct", "speed", "duration", "seed", "denoise", "normalize_text", "pronunciations", "paragraph_pause", "audio_chunk_duration", "audio_chunk_threshold", "num_step", "guidance_scale", "t_shift", "layer_penalty_factor", "position_temperature", "class_temperature", "preset", "prefix_refresh", "guidance_refresh", "postprocess_output", "pad_duration", "fade_duration")
+    __slots__ = ("language", "instruct", "speed", "duration", "seed", "denoise", "normalize_text", "pronunciations", "paragraph_pause", "audio_chunk_duration", "audio_chunk_threshold", "num_step", "guidance_scale", "t_shift", "layer_penalty_factor", "position_temperature", "class_temperature", "preset", "prefix_refresh", "guidance_refresh", "postprocess_output", "pad_duration", "fade_duration", "loudness")
     class PronunciationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -133,6 +133,7 @@ class Options(_message.Message):
     POSTPROCESS_OUTPUT_FIELD_NUMBER: _ClassVar[int]
     PAD_DURATION_FIELD_NUMBER: _ClassVar[int]
     FADE_DURATION_FIELD_NUMBER: _ClassVar[int]
+    LOUDNESS_FIELD_NUMBER: _ClassVar[int]
     language: str
     instruct: str
     speed: float
@@ -156,7 +157,8 @@ class Options(_message.Message):
     postprocess_output: bool
     pad_duration: float
     fade_duration: float
-    def __init__(self, language: _Optional[str] = ..., instruct: _Optional[str] = ..., speed: _Optional[float] = ..., duration: _Optional[float] = ..., seed: _Optional[int] = ..., denoise: bool = ..., normalize_text: bool = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., paragraph_pause: _Optional[float] = ..., audio_chunk_duration: _Optional[float] = ..., audio_chunk_threshold: _Optional[float] = ..., num_step: _Optional[int] = ..., guidance_scale: _Optional[float] = ..., t_shift: _Optional[float] = ..., layer_penalty_factor: _Optional[float] = ..., position_temperature: _Optional[float] = ..., class_temperature: _Optional[float] = ..., preset: _Optional[str] = ..., prefix_refresh: _Optional[int] = ..., guidance_refresh: _Optional[int] = ..., postprocess_output: bool = ..., pad_duration: _Optional[float] = ..., fade_duration: _Optional[float] = ...) -> None: ...
+    loudness: float
+    def __init__(self, language: _Optional[str] = ..., instruct: _Optional[str] = ..., speed: _Optional[float] = ..., duration: _Optional[float] = ..., seed: _Optional[int] = ..., denoise: bool = ..., normalize_text: bool = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., paragraph_pause: _Optional[float] = ..., audio_chunk_duration: _Optional[float] = ..., audio_chunk_threshold: _Optional[float] = ..., num_step: _Optional[int] = ..., guidance_scale: _Optional[float] = ..., t_shift: _Optional[float] = ..., layer_penalty_factor: _Optional[float] = ..., position_temperature: _Optional[float] = ..., class_temperature: _Optional[float] = ..., preset: _Optional[str] = ..., prefix_refresh: _Optional[int] = ..., guidance_refresh: _Optional[int] = ..., postprocess_output: bool = ..., pad_duration: _Optional[float] = ..., fade_duration: _Optional[float] = ..., loudness: _Optional[float] = ...) -> None: ...
 
 class Segment(_message.Message):
     __slots__ = ("text", "start", "end")
