@@ -109,12 +109,17 @@ def attention_kernel(
             tl.store(cache + prefix_row * (2 * KV_WIDTH) + half * KV_WIDTH + dim, kept, prefix_row < saved)
 
 
-AttentionWay = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Queries, keys and values of one sequence, each [K heads, rows, head_dim] -> a row for each query."""
+AttentionWay = Callable[[Tensor, Tensor, Tensor, Tensor], None]
+"""One sequence's queries [K heads, rows, group, head_dim], keys and values [K heads, keys, head_dim], and
+where to write the result, in the queries' shape. The heads of a group share their keys."""
 
 
-def flash_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-    return torch.nn.functional.scaled_dot_product_attention(query[None], key[None], value[None])[0]
+def flash_attention(query: Tensor, key: Tensor, value: Tensor, out: Tensor) -> None:
+    # A group's queries go end to end as one head's, which makes larger products.
+    attended = torch.nn.functional.scaled_dot_product_attention(
+        query.flatten(1, 2)[None], key[None], value[None]
+    )
+    out.copy_(attended[0].unflatten(1, query.shape[1:3]))
 
 
 def attention(qkv: Tensor, layer: int, packing: Packing, way: AttentionWay = flash_attention) -> Tensor:
@@ -144,8 +149,9 @@ def attention(qkv: Tensor, layer: int, packing: Packing, way: AttentionWay = fla
             key_value = torch.cat(
                 [packing.cache.layers[layer][cache_start : cache_start + cached], key_value]
             )
+        query, result = (
+            part.unflatten(1, (kv_heads, -1)).transpose(0, 1) for part in (query, out[start : start + count])
+        )
         key, value = key_value.transpose(0, 1).chunk(2)
-        # Heads that share their keys go end to end as one, which makes larger products.
-        attended = way(query.transpose(0, 1).reshape(kv_heads, -1, head_dim), key, value)
-        out[start : start + count] = attended.reshape(heads, count, head_dim).transpose(0, 1)
+        way(query, key, value, result)
     return out.flatten(1)

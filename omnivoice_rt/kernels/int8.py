@@ -101,10 +101,16 @@ class Int8Weight:
         return torch.cat([torch.cat([high, low]).T.flatten(), scales])
 
     def multiply(self, x: Tensor) -> Tensor:
-        evened = _turned(x * self.gains, self.hadamard)
+        evened = self._turned(x * self.gains)
         row_scales = _row_scales(evened, self.levels)
         y = self._product(evened.div_(row_scales).round_()).mul_(row_scales)
-        return y.addmm_(x.index_select(1, self.outliers), self.outlier_weight).to(self.result_dtype)
+        return self._with_outliers(y, x.index_select(1, self.outliers)).to(self.result_dtype)
+
+    def _turned(self, x: Tensor) -> Tensor:
+        return _turned(x, self.hadamard)
+
+    def _with_outliers(self, y: Tensor, channels: Tensor) -> Tensor:
+        return y.addmm_(channels, self.outlier_weight)
 
     def _product(self, whole: Tensor) -> Tensor:
         """whole @ values.T * scales, in float32. `whole` is spent."""

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.cpu.norms import norm_and_rotate_in_place
 from omnivoice_rt.kernels.launch import (
     admit_next_kernel,
     await_inputs,
@@ -90,17 +91,11 @@ def qk_norm_rope_kernel(
 
 def _norm_and_rotate(qkv: Tensor, gain: Tensor, rotation: Rotation, eps: float) -> Tensor:
     """`qkv` is spent."""
-
-    def rotated(heads: Tensor, gains: Tensor) -> Tensor:
-        return rotation.apply(rms_norm(heads, eps).mul_(gains)).to(qkv.dtype)
-
     qk, values = qkv[:, : len(gain)], qkv[:, len(gain) :]
-    if not runs_on_cpu(qkv):
-        return torch.cat([rotated(qk, gain), values], dim=1)
-    # A few heads at a time stay in cache. All at once, the temporaries would be most of a pass's memory.
-    for heads, gains in zip(qk.split(4, dim=1), gain.split(4), strict=True):
-        heads.copy_(rotated(heads, gains))
-    return qkv
+    if runs_on_cpu(qkv):
+        norm_and_rotate_in_place(qk, gain, *rotation.cos_sin, eps)
+        return qkv
+    return torch.cat([rotation.apply(rms_norm(qk, eps).mul_(gain)).to(qkv.dtype), values], dim=1)
 
 
 def qk_norm_rope(

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.cpu.norms import inverse_rms
 from omnivoice_rt.kernels.launch import (
     admit_next_kernel,
     await_inputs,
@@ -24,6 +25,7 @@ from omnivoice_rt.kernels.launch import (
     jit,
     launch,
     ordered_sum,
+    runs_on_cpu,
     sum_of_squares,
     tile_for,
     tl,
@@ -58,6 +60,8 @@ class Residual(NamedTuple):
 
 def rms_norm(x: Tensor, eps: float) -> Tensor:
     """The twins' norm: over the last axis, in float32, with no gain."""
+    if runs_on_cpu(x):
+        return x * inverse_rms(x.float(), eps)
     return torch.nn.functional.rms_norm(x.float(), x.shape[-1:], eps=eps)
 
 

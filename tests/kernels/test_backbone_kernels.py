@@ -140,5 +140,8 @@ def test_a_cpus_attention_by_products_keeps_large_scores_exact(dtype):
     query[..., 0], key[..., 0] = 30, 40  # Scores near 200, where bf16 has steps of 1.
     query, key, value = (part.to(dtype) for part in (query, key, value))
     expected = (query.double() @ key.double().mT / 32**0.5).softmax(-1) @ value.double()
-    error = (attention_by_products(query, key, value) - expected).norm() / expected.norm()
+    attention_by_products(
+        query.view(2, -1, 2, 32), key, value, (out := torch.empty_like(query)).view(2, -1, 2, 32)
+    )
+    error = (out - expected).norm() / expected.norm()
     assert error < max(1e-4, torch.finfo(dtype).eps / 2)

@@ -61,7 +61,7 @@ def test_a_first_start_tunes_and_later_ones_repeat_it(tuning, monkeypatch, outli
 
 @on_x86
 def test_a_candidate_that_is_wrong_on_purpose_is_dropped(tuning, monkeypatch, caplog):
-    monkeypatch.setattr(formats, "attention_by_products", lambda query, key, value: -query)
+    monkeypatch.setattr(formats, "attention_by_products", lambda query, key, value, out: out.copy_(-query))
     assert speak()[:2] == ("flash_attention", []) and "drops attention products: its error" in caplog.text
 
 

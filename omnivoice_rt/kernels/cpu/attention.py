@@ -11,12 +11,12 @@ from omnivoice_rt.kernels.cpu.weights import onednn_linear
 _SCORES = 1 << 19
 
 
-def attention_by_products(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+def attention_by_products(query: Tensor, key: Tensor, value: Tensor, out: Tensor) -> None:
     """The scores are float32 whatever the operands are: trained ones are too large for bf16."""
-    out, rows = torch.empty_like(query), max(64, _SCORES // key.shape[1])
+    rows = max(32, _SCORES // (key.shape[1] * query.shape[2]))
     keys = key.to(torch.float32, copy=True, memory_format=torch.contiguous_format).mul_(key.shape[2] ** -0.5)
-    for queries, outs, own_keys, values in zip(query, out, keys, value.mT.contiguous(), strict=True):
-        for part, result in zip(queries.split(rows), outs.split(rows), strict=True):
-            scores = onednn_linear(part.float(), own_keys)
-            result.copy_(onednn_linear(torch.softmax(scores, -1, out=scores).to(value.dtype), values))
-    return out
+    for head, values in enumerate(value):
+        for part, result in zip(query[head].split(rows), out[head].split(rows), strict=True):
+            scores = onednn_linear(part.to(torch.float32, memory_format=torch.contiguous_format), keys[head])
+            weights = torch.softmax(scores, -1, out=scores).to(values.dtype)
+            result.copy_(onednn_linear(weights, values.T) if weights is scores else weights @ values)

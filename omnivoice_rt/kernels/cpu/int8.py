@@ -7,6 +7,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from omnivoice_rt.kernels.cpu.weights import OneDnnWeight, onednn_linear
 from omnivoice_rt.kernels.int8 import Int8Weight, Quantized
 
 
@@ -17,6 +18,14 @@ class OneDnnInt8Weight(Int8Weight):
         super().__init__(quantized, result_dtype)
         self.levels = 63 if _onednn_saturates() else 127
         self.values = _onednn_packed(self.values)
+        self.outlier_weight = OneDnnWeight(self.outlier_weight.T.contiguous()).packed
+
+    def _turned(self, x: Tensor) -> Tensor:
+        size = len(self.hadamard)
+        return x if size == 1 else onednn_linear(x.view(-1, size), self.hadamard).view(x.shape)
+
+    def _with_outliers(self, y: Tensor, channels: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise.binary(channels, y, self.outlier_weight, None, "add")
 
     def _product(self, whole: Tensor) -> Tensor:
         zero = self.levels + 1
