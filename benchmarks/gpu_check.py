@@ -1,6 +1,8 @@
-"""Everything that needs a GPU, in one short run with no network and nothing installed but the dependencies.
+"""Everything that needs a GPU, in runs of under ten minutes that need no network and no installed package.
 
     python benchmarks/gpu_check.py --json check.json --bench-json h100.json
+    python benchmarks/gpu_check.py --json tune.json --stages tune
+    python benchmarks/gpu_check.py --json paths.json --stages export verify paths
 
 The checkpoint is written and the peers are loaded while the tests run. The timed stages then run one at a
 time. A stage that fails or runs out of time keeps what it had measured, and the next one starts.
@@ -24,8 +26,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 # Seconds allowed, in the order of running. `peers` precedes `bench`, whose file takes in its figures.
-LIMITS = {"tests": 180.0, "peers": 150.0, "bench": 180.0, "kernels": 90.0}
-SUMMARY_LINES = {"tests": 15, "peers": 25, "bench": 45, "kernels": 15}
+LIMITS = {"tests": 300.0, "peers": 150.0, "bench": 400.0, "kernels": 90.0}
+FIRST_STAGES = tuple(LIMITS)
+LIMITS |= {"tune": 560.0, "export": 200.0, "verify": 120.0, "paths": 400.0}
+SUMMARY_LINES = {"tests": 15, "peers": 25, "bench": 60, "kernels": 15, "tune": 150, "verify": 20, "paths": 8}
 PYTEST_FLAGS = ("-q", "--tb=short", "--durations=5", "--continue-on-collection-errors")
 WRITE_CHECKPOINT = (
     "import sys, pathlib; "
@@ -89,7 +93,7 @@ class Check:
     def run(self) -> None:
         chosen = self.args.stages
         tests = self.launch("tests") if "tests" in chosen else None
-        if not self.args.model and {"peers", "bench"} & set(chosen):
+        if not self.args.model and set(chosen) - {"tests", "kernels"}:
             writer = self.spawn("checkpoint", "-c", WRITE_CHECKPOINT, self.model, self.args.size)
             self.finish("checkpoint", writer)
         peers = self.launch("peers") if "peers" in chosen else None
@@ -97,19 +101,37 @@ class Check:
             self.finish("tests", tests)
         if peers:
             self.finish("peers", peers)
-        for stage in ("bench", "kernels"):
+        for stage in tuple(LIMITS)[2:]:
             if stage in chosen:
                 self.finish(stage, self.launch(stage))
 
     def launch(self, stage: str) -> Process:
         output = ("--json", self.result_file(stage))
-        measured = ("--model", self.model, "--device", self.args.device, *output)
+        command, bundle = ("-m", "omnivoice_rt.cli.main"), self.scratch / "bundle"
+        model = ("--model", self.model, "--device", self.args.device)
+        measured = (*model, *output)
         peers = ("--peers", self.result_file("peers")) if self.result_file("peers").exists() else ()
         arguments = {
             "tests": ("-m", "pytest", "-m", "gpu", "-n", self.args.jobs, *PYTEST_FLAGS),
             "peers": ("benchmarks/peers.py", *measured, "--wait"),
-            "bench": ("-m", "omnivoice_rt.cli.main", "bench", "--suite", "headline", *measured, *peers),
+            "bench": (*command, "bench", "--suite", "headline", *measured, *peers),
             "kernels": ("benchmarks/each_kernel.py", *output),
+            "tune": (
+                *command,
+                "tune",
+                *model,
+                "-o",
+                self.args.json.parent,
+                "--seconds",
+                self.args.tune_limit - 100,
+            ),
+            "export": (*command, "export", bundle, "--model", self.model, "--precision", "fp16"),
+            "verify": (*command, "verify", "--model", bundle, "--device", "webgpu"),
+            "paths": (
+                "benchmarks/forced_paths.py",
+                *measured,
+                *(("--bundle", bundle) if bundle.exists() else ()),
+            ),
         }[stage]
         return self.spawn(stage, *arguments, *shlex.split(getattr(self.args, f"{stage}_args")))
 
@@ -146,14 +168,14 @@ def parse_arguments() -> argparse.Namespace:
 
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     add = parser.add_argument
-    add("--stages", nargs="+", choices=tuple(LIMITS), default=tuple(LIMITS))
+    add("--stages", nargs="+", choices=tuple(LIMITS), default=FIRST_STAGES)
     add("--json", type=path, default="gpu_check.json", metavar="FILE", help="every stage's log and result")
     add("--bench-json", type=path, metavar="FILE", help="also keep the file that `bench` wrote")
     add("--model", type=path, metavar="DIR", help="a checkpoint to use instead of writing one")
     add("--size", choices=("full", "small"), default="full", help="small is for a rehearsal")
     add("--device", default="cuda", help="cpu is for a rehearsal")
     add("--jobs", type=int, default=8, metavar="N", help="processes that share the tests")
-    add("--limit", type=float, default=460, metavar="S", help="for the whole run (default: %(default)s)")
+    add("--limit", type=float, default=570, metavar="S", help="for the whole run (default: %(default)s)")
     for stage, seconds in LIMITS.items():
         add(f"--{stage}-limit", type=float, default=seconds, metavar="S", help="(default: %(default)s)")
         add(f"--{stage}-args", default="", metavar="ARGS", help=f"more arguments, as --{stage}-args='...'")

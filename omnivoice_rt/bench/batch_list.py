@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from omnivoice_rt.bench.workloads import Line
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.longform.rows import BadRow, Row, read_rows
+from omnivoice_rt.runtime.voices.store import VoiceStore
 from omnivoice_rt.runtime.voices.voice import Voice
 
 if TYPE_CHECKING:
@@ -17,11 +18,11 @@ if TYPE_CHECKING:
 
 
 class BatchList:
-    def __init__(self, path: Path, voice: Voice | None) -> None:
-        """`voice` speaks the rows that have no recording."""
+    def __init__(self, path: Path, voice: Voice | None, store: VoiceStore) -> None:
+        """`voice` speaks the rows that have no recording and name no voice."""
         self.path, self._voice = path, voice
         self._rows: list[Row] = []
-        for row in read_rows(path):
+        for row in read_rows(path, store):
             if isinstance(row, BadRow):
                 raise InvalidRequest(f"{path}:{row.line}", row.problem)
             self._rows.append(row)
@@ -32,7 +33,7 @@ class BatchList:
         for row in self._rows:
             options = {"seed": 0, **shared, **row.options}
             try:
-                voice = clone(row.recording, row.transcript) if row.recording else self._voice
+                voice = clone(row.recording, row.transcript) if row.recording else row.voice or self._voice
                 frames = sum(segment.frames for segment in tts.plan(row.text, voice=voice, **options))
             except InvalidRequest as error:
                 raise InvalidRequest(f"{self.path}:{row.line}", str(error)) from None

@@ -59,9 +59,12 @@ def render(report: Report) -> str:
         header = ("", "RTF", "min", "max", "runs", "audio s/s", "TFLOP/s", "% of ceiling")
         rows = [_run_row(name, run) for name, run in report["runs"].items()]
         sections.append(table([(*header, "passes ms", "codec ms", "host ms"), *rows]))
-    if trials := report.get("streams", {}).get("trials"):
-        columns = ("listeners", "held", "playing at once", "starved", "first audio p95, ms")
-        sections.append(table([columns, *map(_trial_row, trials)]))
+    for key, label in (("streams", "listeners"), ("sustained_streams", "sustained listeners")):
+        if trials := report.get(key, {}).get("trials"):
+            columns = (label, "held", "playing at once", "starved", "first audio p95, ms")
+            sections.append(table([columns, *map(_trial_row, trials)]))
+    if runs := report.get("int8"):
+        sections.append(table([("int8", "RTF"), *((name, run["rtf"]["p50"]) for name, run in runs.items())]))
     if kernels := report.get("kernels", {}).get("pass"):
         largest = [
             (f"{one['name'][:50]} {one['grid'] or ''}", one["calls"], one["us"]) for one in kernels[:8]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from omnivoice_rt.bench.report import Report, table
-from omnivoice_rt.bench.streams import Crowd, Source, most_held
+from omnivoice_rt.bench.streams import Crowd, Source, SteadyCrowd, most_held
 from omnivoice_rt.server.client import AsyncClient, Client
 
 SENTENCE = "We took the early train to the coast, walked out along the wall, and watched the boats come in. "
@@ -22,9 +22,11 @@ SPARE = 1.1
 class ServerLoad:
     """`connection` has the arguments of a `Client`, and `config` those of its `stream`."""
 
-    def __init__(self, connection: Mapping[str, Any], config: Mapping[str, Any]) -> None:
+    def __init__(
+        self, connection: Mapping[str, Any], config: Mapping[str, Any], sustained: bool = False
+    ) -> None:
         self._connection, self._config = connection, {"language": "en", **config}
-        self.crowd = Crowd()
+        self.crowd, self._sustained = SteadyCrowd() if sustained else Crowd(), sustained
         with Client(**connection) as client:
             *_, last = (one for reply in client.stream(SENTENCE, **self._config) for one in reply.segments)
         self._sentence_seconds = last.end
@@ -39,7 +41,10 @@ class ServerLoad:
             return await self.crowd.listen(count, lambda seconds: self._listener(client, seconds))
 
     async def _listener(self, client: AsyncClient, seconds: float) -> Source:
-        text, heard = SENTENCE * math.ceil(SPARE * seconds / self._sentence_seconds), 0.0
+        sentences, words, heard = seconds / self._sentence_seconds, SENTENCE.split(), 0.0
+        text = SENTENCE * math.ceil(SPARE * sentences)
+        if self._sustained:  # Its load is in its lengths, so they are not rounded up to a sentence.
+            text = " ".join(text.split()[: math.ceil(sentences * len(words))]).rstrip(",.") + "."
         async with contextlib.aclosing(client.stream(text, **self._config)) as replies:
             async for reply in replies:
                 if reply.format in SAMPLE_BYTES:
@@ -50,13 +55,18 @@ class ServerLoad:
 
 
 def measure(
-    connection: Mapping[str, Any], voice: str | None, options: Mapping[str, Any], counts: Sequence[int]
+    connection: Mapping[str, Any],
+    voice: str | None,
+    options: Mapping[str, Any],
+    counts: Sequence[int],
+    sustained: bool = False,
 ) -> Report:
     with Client(**connection) as client:
         info = client.info()
         with _some_voice(client, voice or info.default_voice) as name:
-            streams = most_held(counts, ServerLoad(connection, {"voice": name, **options}).trial)
+            streams = most_held(counts, ServerLoad(connection, {"voice": name, **options}, sustained).trial)
     settings = {"model": info.model, "backend": info.backend, "precision": info.precision, "options": options}
+    settings["sustained"] = sustained
     return {"device": f"{info.device} at {connection['address']}", "settings": settings, "streams": streams}
 
 

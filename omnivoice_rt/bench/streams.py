@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import itertools
 import logging
+import math
 import random
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -53,6 +54,8 @@ class Crowd:
     tail: tuple[float, float] = (2.0, 7.0)
     grace: float = 3.0
     """How long after the last should have ended a trial is cut off."""
+    lead: float = math.inf
+    """How many seconds of audio a listener reads ahead of what it plays."""
 
     def draw(self, count: int) -> list[tuple[float, float]]:
         """Each listener's start, and the seconds of speech that keep it playing until all have begun."""
@@ -66,7 +69,7 @@ class Crowd:
         origin = time.monotonic()
         playbacks = [Playback(origin + start) for start, _ in sources]
         tasks = [
-            asyncio.create_task(_play(source, playback))
+            asyncio.create_task(_play(source, playback, self.lead))
             for (_, source), playback in zip(sources, playbacks, strict=True)
         ]
         _, late = await asyncio.wait(tasks, timeout=self.window + self.tail[1] + self.grace)
@@ -74,20 +77,42 @@ class Crowd:
             task.cancel()
         outcomes = await asyncio.gather(*tasks, return_exceptions=True)
         errors = sorted({repr(outcome) for outcome in outcomes if isinstance(outcome, Exception)})
-        return summarize(playbacks) | {"wall_seconds": time.monotonic() - origin, "errors": errors}
+        return self.judge(playbacks, count) | {"wall_seconds": time.monotonic() - origin, "errors": errors}
+
+    def judge(self, playbacks: Sequence[Playback], count: int) -> dict[str, Any]:
+        return summarize(playbacks)
 
 
-async def _play(source: Source, playback: Playback) -> None:
+@dataclass(frozen=True)
+class SteadyCrowd(Crowd):
+    """Arrivals that never let up, so that no work can be done ahead. `tail` is the range of their lengths."""
+
+    window: float = 30.0
+    tail: tuple[float, float] = (2.0, 17.0)
+    lead: float = 1.0
+
+    def draw(self, count: int) -> list[tuple[float, float]]:
+        """As many as keep `count` playing on average: arrivals a second times their mean length."""
+        rng, arrivals = random.Random(count), math.ceil(count * self.window / (sum(self.tail) / 2))
+        return sorted((rng.uniform(0, self.window), rng.uniform(*self.tail)) for _ in range(arrivals))
+
+    def judge(self, playbacks: Sequence[Playback], count: int) -> dict[str, Any]:
+        return summarize(playbacks, at_once=0) | {"listeners": count, "arrivals": len(playbacks)}
+
+
+async def _play(source: Source, playback: Playback, lead: float) -> None:
     # First audio counts from the planned start, so a late event loop counts against the result.
     await asyncio.sleep(playback.asked - time.monotonic())
     async with aclosing(source):
         async for seconds in source:
             playback.receive(seconds, time.monotonic())
+            if (early := playback.runs_dry - lead - time.monotonic()) > 0:
+                await asyncio.sleep(early)
     playback.complete = True
 
 
-def summarize(playbacks: Sequence[Playback]) -> dict[str, Any]:
-    """A trial holds if all played at once, none starved, and first audio was in time at p95."""
+def summarize(playbacks: Sequence[Playback], at_once: int | None = None) -> dict[str, Any]:
+    """A trial holds if all (or `at_once`) played together, none starved, and first audio was in time."""
     heard = [(one.asked, one.began, one.runs_dry) for one in playbacks if one.began is not None]
     first_audio = spread([(began - asked) * 1000 for asked, began, _ in heard]) if heard else None
     changes = sorted(change for _, began, ended in heard for change in ((began, 1), (ended, -1)))
@@ -96,7 +121,7 @@ def summarize(playbacks: Sequence[Playback]) -> dict[str, Any]:
     prompt = first_audio is not None and first_audio["p95"] < FIRST_AUDIO_LIMIT_MS
     return {
         "listeners": len(playbacks),
-        "held": prompt and not starved and playing == len(playbacks),
+        "held": prompt and not starved and playing >= (len(playbacks) if at_once is None else at_once),
         "playing_at_once": playing,
         "starved": starved,
         "longest_stall_seconds": max(playback.stalled_seconds for playback in playbacks),

@@ -36,10 +36,13 @@ HEADLINE = {
     "clone_x8_rtf": ("runs", "clone x8", "rtf", "p50"),
     "first_audio_ms": ("first_audio_ms", "p50"),
     "streams": ("streams", "held"),
+    "sustained_streams": ("sustained_streams", "held"),
     "peak_gib": ("cold_start", "device_gib"),
     "cold_start_s": ("cold_start", "first_audio_s"),
     "speedup_over_best_peer": ("peers", "cases", "clone x1", "speedup_over_best_peer", "ours"),
     "fast_clone_x8_rtf": ("runs", "clone x8, fast", "rtf", "p50"),
+    "int8_clone_rtf": ("int8", "clone x1", "rtf", "p50"),
+    "int8_fast_clone_x8_rtf": ("int8", "clone x8, fast", "rtf", "p50"),
 }
 
 log = logging.getLogger(__name__)
@@ -75,7 +78,7 @@ def headline_runs(script: Script) -> list[Run]:
 
 
 def headline(report: Report) -> dict[str, float | None]:
-    """The project's target figures; one that was not measured is None."""
+    """The main figures; one that was not measured is None."""
     figures = {}
     for name, keys in HEADLINE.items():
         found: Any = report
@@ -136,6 +139,8 @@ class Benchmark:
             "first-audio": ("first_audio_ms", first_audio),
             "cold-start": ("cold_start", partial(measure_cold_start, self.setup, self.streamed[0])),
             "streams": ("streams", partial(most_held, self.stream_counts, self.stream_trial)),
+            "sustained-streams": ("sustained_streams", self.sustained_streams),
+            "int8": ("int8", self.int8_runs),
             "kernels": ("kernels", self.profile),
         }
         for name, (section, take) in others.items():
@@ -155,6 +160,23 @@ class Benchmark:
 
         wait_until_idle(self.tts)
         return asyncio.run(CROWD.listen(count, lambda seconds: source(self.script.prose(voice, seconds))))
+
+    def sustained_streams(self) -> dict[str, Any]:
+        from omnivoice_rt.bench import own_server, server
+
+        voice = self.script.line(WORKLOADS["agent"]).voice
+        assert voice is not None
+        with own_server.serving(self.setup, voice) as address:
+            config = {"voice": own_server.VOICE, **self.script.options}
+            return most_held(self.stream_counts, server.ServerLoad({"address": address}, config, True).trial)
+
+    def int8_runs(self) -> dict[str, Any]:
+        runs = (
+            workload_run(self.script, "clone", 1),
+            workload_run(self.script, "clone", 8, "fast", preset="fast"),
+        )
+        with type(self.tts)(**{**self.setup, "precision": "int8"}) as tts:
+            return {run.name: measure_speed(tts, run.lines, run.at_once, self.repeats) for run in runs}
 
     def profile(self) -> dict[str, Any]:
         run = self.runs[0]

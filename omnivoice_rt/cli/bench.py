@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from omnivoice_rt.bench.workloads import Script
 
 WORKLOADS = ("agent", "clone", "paper")
-MEASURES = ("speed", "first-audio", "cold-start", "streams", "kernels")
+MEASURES = ("speed", "first-audio", "cold-start", "streams", "sustained-streams", "int8", "kernels")
 SETUP = ("model", "device", "backend", "precision", "lora", "max_memory")
 SCHEDULE = ("num_step", "guidance_scale", "t_shift", "layer_penalty_factor")
 TEMPERATURES = ("position_temperature", "class_temperature")
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--measures", nargs="+", choices=MEASURES, help="default: the first three, and all for the headline")
     add("--repeats", type=_up_to(int, 10**6), metavar="N", help="timed runs of each row")
     add("--seconds", type=_up_to(float, 86_400), default=2.0, metavar="S", help="or: time each row this long")
-    counts = (25, 50, 75, 100, 130, 160, 200)
+    counts = (25, 50, 75, 100, 125, 150, 200)
     add("--streams", nargs="+", type=_up_to(int, 10**4), default=counts, metavar="N", help="listeners to try")
     add = parser.add_argument_group("output").add_argument
     add("--json", type=Path, metavar="FILE", help="write every figure, after each measurement")
@@ -104,10 +104,13 @@ def _measure_server(args: argparse.Namespace) -> int:
     from omnivoice_rt.bench.report import save_report, title
     from omnivoice_rt.bench.server import measure, render_trials
 
-    for name in ("suite", "workloads", "requests", "at_once", "measures", "repeats", "chart", "peers"):
+    for name in ("suite", "workloads", "requests", "at_once", "repeats", "chart", "peers"):
         if getattr(args, name) not in (None, "workloads"):
             raise InvalidRequest(flags.flag_of(name), "does not go with --server, which measures streams")
-    report = measure(remote.connection(args), args.voice, flags.given_options(args), args.streams)
+    if args.measures not in (None, ["streams"], ["sustained-streams"]):
+        raise InvalidRequest("--measures", "with --server, must be either streams or sustained-streams")
+    sustained = args.measures == ["sustained-streams"]
+    report = measure(remote.connection(args), args.voice, flags.given_options(args), args.streams, sustained)
     print(title(report), render_trials(report["streams"]), sep="\n\n")
     if args.json:
         save_report(report, args.json)
@@ -115,7 +118,7 @@ def _measure_server(args: argparse.Namespace) -> int:
 
 
 def _measure(args: argparse.Namespace, scratch: Path) -> Report:
-    from omnivoice_rt import Synthesizer
+    from omnivoice_rt import Synthesizer, VoiceStore
     from omnivoice_rt.bench import suite
     from omnivoice_rt.bench.batch_list import BatchList
     from omnivoice_rt.bench.report import load_report, save_report
@@ -123,7 +126,11 @@ def _measure(args: argparse.Namespace, scratch: Path) -> Report:
     from omnivoice_rt.bench.workloads import WORKLOADS, Script, on_disk
 
     options, is_headline = flags.given_options(args), args.suite == "headline"
-    listed = BatchList(args.requests, speaker.saved_voice(args)) if args.requests else None
+    listed = (
+        BatchList(args.requests, speaker.saved_voice(args), VoiceStore(args.voices))
+        if args.requests
+        else None
+    )
     peers = load_report(args.peers, needs="cases") if args.peers else None
     setup = {name: getattr(args, name) for name in SETUP}
     if is_headline:

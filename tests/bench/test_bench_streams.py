@@ -1,8 +1,9 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
-from omnivoice_rt.bench.streams import Crowd, Playback, most_held, summarize
+from omnivoice_rt.bench.streams import Crowd, Playback, SteadyCrowd, most_held, summarize
 
 QUICK = Crowd(window=0.01, tail=(60, 90))
 
@@ -77,3 +78,29 @@ def test_a_source_that_hangs_is_closed():
 def test_the_search_takes_three_trials(capacity, held):
     found = most_held([25, 50, 75, 100, 130, 160, 200], lambda n: {"listeners": n, "held": n <= capacity})
     assert (found["held"], len(found["trials"])) == (held, 3)
+
+
+def test_steady_arrivals_keep_the_count_playing():
+    drawn = SteadyCrowd().draw(150)
+    playing = [sum(start <= now < start + seconds for start, seconds in drawn) for now in range(17, 30)]
+    assert sum(playing) / len(playing) == pytest.approx(150, rel=0.1)
+    assert all(0 <= start <= 30 and 2 <= seconds <= 17 for start, seconds in drawn)
+
+
+def test_a_steady_listener_reads_no_faster_than_it_plays(monkeypatch):
+    now, reads, sleep = [0.0], [], asyncio.sleep
+
+    async def skip(seconds):
+        now[0] += max(0, seconds)
+        await sleep(0)
+
+    async def source(_):
+        for _ in range(3):
+            reads.append(now[0])
+            yield 4.0
+
+    monkeypatch.setattr("omnivoice_rt.bench.streams.time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(asyncio, "sleep", skip)
+    trial = asyncio.run(SteadyCrowd(window=9).listen(1, source))
+    assert [read - reads[0] for read in reads] == pytest.approx([0, 3, 7])
+    assert (trial["held"], trial["listeners"], trial["arrivals"]) == (True, 1, 1)

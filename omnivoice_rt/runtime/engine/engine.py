@@ -22,7 +22,7 @@ from omnivoice_rt.runtime.engine.job import EngineStats, Job, Rendered
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.engine.scheduler import Scheduler
 from omnivoice_rt.runtime.engine.tables import PackedPass
-from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.errors import EngineError, InvalidRequest, refuse_after_fork
 
 # Enough to keep the device busy while another thread holds the GIL, few enough that a newcomer joins soon.
 QUEUED_AHEAD = 3
@@ -65,10 +65,7 @@ class Engine:
 
         Its callbacks run on the engine's thread, so they must do next to nothing.
         """
-        if os.getpid() != self._process:
-            raise EngineError(
-                "the engine's thread does not survive a fork; make a Synthesizer in each process"
-            )
+        refuse_after_fork(self._process)
         self._check(job)
         active = ActiveJob.start(job, self._backend.config)
         future: Future[Rendered] = Future()
