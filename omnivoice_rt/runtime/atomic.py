@@ -26,7 +26,7 @@ def atomic_file(path: Path, *, replace: bool = True) -> Iterator[BinaryIO]:
     target = followed(path) if replace else path
     draft = target.with_name(f"{_draft_prefix(target.name)}-{secrets.token_hex(6)}{DRAFT_SUFFIX}")
     try:
-        with draft.open("xb") as file:
+        with draft.open("x+b") as file:
             _copy_access(target, draft)
             yield file
             file.flush()
