@@ -143,7 +143,9 @@ class Voices:
         """Renders the stream's sample again: a segment's noise follows from the seed and its words alone."""
         request = self._tts.request(None, options, default_language=self._settings.default_language)
         segments = request.plan(text, live=True, max_characters=self._settings.max_text)
-        unshaped = dataclasses.replace(options, seed=request.seed, postprocess_output=False, duration=None)
+        unshaped = dataclasses.replace(
+            options, seed=request.seed, postprocess_output=False, duration=None, loudness=None
+        )
 
         def spoken_by(voice: Voice | None, sample: str, frames: int) -> Voice:
             planned = [PlannedSegment(sample, frames)]

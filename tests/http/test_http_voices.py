@@ -172,7 +172,7 @@ def test_a_name_of_dots_is_reached_with_a_space_after_it(server, voice, name):
         "Yes. <break time='1s'/> No.",
     ],
 )
-@pytest.mark.parametrize("options", [{}, {"speed": 1.3, "language": "nl"}, {"duration": 5}])
+@pytest.mark.parametrize("options", [{}, {"speed": 1.3, "language": "nl"}, {"duration": 5, "loudness": -16}])
 def test_the_speaker_of_a_request_with_no_voice_is_kept(server, text, options):
     request = {"input": text, "instruct": "female", "seed": 3, "num_step": 2} | options
     assert server.speak(voice=None, **request).is_success

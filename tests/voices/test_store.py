@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from omnivoice_rt import InvalidRequest, Voice, VoiceStore
-from omnivoice_rt.runtime.voices.store import UnknownVoice, VoiceExists
+from omnivoice_rt.runtime.voices.store import UnknownVoice, VoiceExists, checked_name
 
 
 def voice(number):
@@ -46,7 +46,34 @@ def test_a_name_is_the_same_in_either_unicode_form(tmp_path):
     assert store.get("Zoë") == voice(1)
 
 
-@pytest.mark.parametrize("name", ["", " a", "a\nb", "\ud800", "x" * 101])
+@pytest.mark.parametrize("name", ["山田\u3000太郎", "علی\u200cرضا", "ශ්\u200dරී", "M.\xa0Roy", "👩\u200d🚀"])
+def test_a_name_may_hold_its_script_s_spaces_and_joiners(name, tmp_path):
+    VoiceStore(tmp_path).add(name, voice(1))
+    assert VoiceStore(tmp_path).items() == [(name, voice(1))]
+
+
+def test_every_printable_character_is_a_name():
+    """Stored voices have such names, and must stay open to `replace`."""
+    for character in filter(str.isprintable, map(chr, range(0x21, sys.maxunicode + 1))):
+        assert checked_name(character)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "",
+        " a",
+        "a\u3000",
+        "a\nb",
+        "a\u2028b",
+        "\x1b[0m",
+        "a\u202eb",
+        "\ufeffa",
+        "\u200c",
+        "\ud800",
+        "x" * 101,
+    ],
+)
 def test_a_bad_name_is_refused(name, tmp_path):
     with pytest.raises(InvalidRequest, match=r"^name"):
         VoiceStore(tmp_path).add(name, voice(1))

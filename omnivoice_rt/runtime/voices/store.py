@@ -7,6 +7,7 @@ import hashlib
 import json
 import logging
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -19,6 +20,9 @@ logger = logging.getLogger(__name__)
 MAX_NAME_CHARACTERS = 100
 SUFFIX = ".voice"
 NAMES_IN_ERROR = 30
+# Controls, line breaks, halves of surrogate pairs, byte order marks, and what reorders the text after it.
+# `isprintable` would also refuse the spaces and joiners that many scripts are spelled with.
+_NOT_IN_A_NAME = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
 
 
 class UnknownVoice(InvalidRequest):
@@ -32,7 +36,8 @@ class VoiceExists(InvalidRequest):
 def checked_name(name: str) -> str:
     """`name` as the store keeps it."""
     fits = isinstance(name, str) and 0 < len(name) <= MAX_NAME_CHARACTERS
-    if not fits or not name.isprintable() or name != name.strip():
+    is_visible = fits and any(unicodedata.category(one) not in ("Zs", "Cf") for one in name)
+    if not is_visible or _NOT_IN_A_NAME.search(name) or name != name.strip():
         rule = f"must be 1 to {MAX_NAME_CHARACTERS} printable characters, with no space at either end"
         raise InvalidRequest("name", rule)
     return unicodedata.normalize("NFC", name)

@@ -139,7 +139,7 @@ def test_a_design_keeps_the_speaker_just_heard_and_its_language(server, visit, s
 def test_any_name_is_saved_spoken_and_deleted(server, visit, tts, recording):
     page = visit(server)
     page.on("dialog", lambda dialog: dialog.accept())
-    for name in [".", "..", "a/../b?#%2e"]:
+    for name in [".", "..", "a/../b?#%2e", "山田\u3000太郎", "علی\u200cرضا"]:
         upload(page, recording, name)
         page.keyboard.press("Enter")
         expect(page.locator("#voice")).to_have_value(name)
