@@ -18,6 +18,7 @@ USER 10001
 ENV PATH=/opt/venv/bin:$PATH \
     LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     HF_HOME=/models \
+    OMNIVOICE_CACHE=/models/tuning \
     OMNIVOICE_VOICES=/voices \
     OMNIVOICE_HOST=0.0.0.0 \
     OMNIVOICE_HTTP_PORT=8000

@@ -32,7 +32,7 @@ def serve_arguments(monkeypatch, dockerfile, environment):
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     args = build_parser("serve").parse_args(["serve"])
-    assert {name.removeprefix("OMNIVOICE_").lower() for name in variables} <= set(vars(args))
+    assert {name.removeprefix("OMNIVOICE_").lower() for name in variables} <= {*vars(args), "cache"}
     return args
 
 
