@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from itertools import accumulate
 
 import regex
 
 from omnivoice_rt.runtime.text.attributes import CHINESE_CHARACTER
+from omnivoice_rt.runtime.text.trace import Trace
 
 PARAGRAPH = "\u2029"
 # Private-use characters are scrubbed, so no text can forge these.
@@ -18,10 +20,11 @@ SOFT_HYPHEN = "\xad"  # outlives scrubbing, because at a line's end it joins a w
 _RECENT = 200
 
 # Joiners, Mongolian's vowel separator and the Arabic number signs are format characters, but also spelling.
-_INVISIBLE = regex.compile(
-    r"[[\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufffc\ufffd]--[\t-\r\x85\xad\u200c\u200d\u180e\u0600-\u0605\u06dd]]+",
-    regex.V1,
-)
+_UNSEEN = r"[[\p{Cc}\p{Cf}\p{Cs}\p{Co}\ufffc\ufffd]--[\t-\r\x85\xad\u200c\u200d\u180e\u0600-\u0605\u06dd]]"
+_INVISIBLE = regex.compile(f"{_UNSEEN}+", regex.V1)
+_SURVIVES_SCRUBBING = regex.compile(rf"[^{_UNSEEN}\n-\r\x85\u2028{PARAGRAPH}]+", regex.V1)
+_SURVIVES_WRITING = re.compile(r"[^\s\xad]+(?: [^\s\xad]+)*")
+_GRAPHEME = regex.compile(r"\X")
 _LINE_END = re.compile("\r\n?|[\v\x85\u2028]")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _OPEN_COLOUR_CODE = re.compile(r"\x1b(?:\[[0-9;]{0,32})?\Z")
@@ -45,15 +48,27 @@ class Scrubber:
     """Drops invisible characters and makes every line end "\\n", however the text is split into pieces."""
 
     def __init__(self) -> None:
+        self.trace = Trace()
+        self._fed = 0
         self._after_return = False
         self._open_code = ""
 
     def feed(self, piece: str) -> str:
+        at, self._fed = self._fed - len(self._open_code), self._fed + len(piece)
         piece = self._open_code + piece
         if piece.isascii() and piece.replace("\n", "").isprintable() and not self._after_return:
-            return piece
+            return self.trace.rewrite(piece, (), at)
         self._open_code = code[0] if (code := _OPEN_COLOUR_CODE.search(piece)) else ""
-        if not (piece := _INVISIBLE.sub("", _COLOUR_CODE.sub("", piece.removesuffix(self._open_code)))):
+        piece = _COLOUR_CODE.sub(lambda code: "\0" * len(code[0]), piece.removesuffix(self._open_code))
+        if (text := self._with_plain_line_ends(_INVISIBLE.sub("", piece))) == piece:
+            return self.trace.rewrite(piece, (), at)
+        self.trace.respace(
+            text, ((at + kept.start(), kept[0]) for kept in _SURVIVES_SCRUBBING.finditer(piece))
+        )
+        return text
+
+    def _with_plain_line_ends(self, piece: str) -> str:
+        if not piece:
             return ""
         rest = piece.removeprefix("\n") if self._after_return else piece
         self._after_return = piece.endswith("\r")
@@ -67,6 +82,7 @@ class Script:
         self.gap = ""
         """Held until more follows it."""
         self.recent = ""
+        self.trace = Trace()
         self._comma = self._parts_words = False
         self._written: list[str] = []
 
@@ -74,24 +90,21 @@ class Script:
         text, self._written = "".join(self._written), []
         return text
 
-    def write(self, text: str) -> None:
-        text = self.gap + text.replace(SOFT_HYPHEN, "")
-        body = text.rstrip()
-        gap = text[len(body) :]
-        self.gap = _shortened(gap) if len(gap) > 1 else gap
-        if not body:
-            return
-        last = self.recent[-1:]
-        body = _UNTIDY_GAP.sub(_closed, (last + body).lstrip())[len(last) :]
-        if last and body[0] != PARAGRAPH:
-            if last == STOP or (self._parts_words and _CLINGS.match(body)):
-                body = body.lstrip()
-            elif self._comma and last != BREAK:
-                body = _comma_after(last) + body.lstrip()
-            elif self._parts_words and _TOUCHING_WORDS.match(last + body[0]):
-                body = " " + body
-        self._comma = self._parts_words = False
-        self._append(body)
+    def write(self, text: str, start: int, end: int) -> None:
+        """`text`, which stands for the scrubbed text from `start` to `end`."""
+        self.trace.replace(self._write(text), start, end)
+
+    def copy(self, text: str, at: int) -> None:
+        """`text`, which the scrubbed text has `at` this place."""
+        if (written := self._write(text)) == text:
+            self.trace.copy(len(text), at)
+        else:
+            kept = _SURVIVES_WRITING.finditer(text)
+            self.trace.respace(written, ((at + stretch.start(), stretch[0]) for stretch in kept))
+
+    def add(self, sign: str) -> None:
+        """A gap or a pause, which stands for no word."""
+        self.write(sign, 0, 0)
 
     def add_comma(self) -> None:
         """If the sentence goes on, and has no mark here."""
@@ -111,7 +124,30 @@ class Script:
         """Something unspoken stood here. Words stay apart, and punctuation closes up."""
         self._parts_words = True
 
-    def _append(self, text: str) -> None:
+    def _write(self, text: str) -> str:
+        """What is written of `text` for now. That is not yet traced, but any gap or comma before it is."""
+        text = self.gap + text.replace(SOFT_HYPHEN, "")
+        body = text.rstrip()
+        gap = text[len(body) :]
+        self.gap = _shortened(gap) if len(gap) > 1 else gap
+        if not body:
+            return ""
+        last = self.recent[-1:]
+        body = _UNTIDY_GAP.sub(_closed, (last + body).lstrip())[len(last) :]
+        own = body.lstrip()
+        if last and body[0] != PARAGRAPH:
+            if last == STOP or (self._parts_words and _CLINGS.match(body)):
+                body = own
+            elif self._comma and last != BREAK:
+                body = _comma_after(last) + own
+            elif self._parts_words and _TOUCHING_WORDS.match(last + body[0]):
+                body = " " + body
+        self._comma = self._parts_words = False
+        self._append(body, own=len(own))
+        return own
+
+    def _append(self, text: str, own: int = 0) -> None:
+        self.trace.length += len(text) - own
         self._written.append(text)
         self.recent = (self.recent + text)[-_RECENT:]
 
@@ -143,10 +179,21 @@ def composed(text: str) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", _STRAY.sub("", text))
 
 
+def compositions(text: str) -> list[tuple[int, int, str]]:
+    """(start, end, replacement) for what `composed` changes."""
+    if (result := composed(text)) == text:
+        return []
+    before, after = _GRAPHEME.findall(text), _GRAPHEME.findall(result)
+    if len(before) != len(after):
+        return [(0, len(text), result)]
+    graphemes = zip(accumulate(map(len, before)), before, after, strict=True)
+    return [(end - len(old), end, new) for end, old, new in graphemes if old != new]
+
+
 def clean_text(text: str) -> str:
     """`text` with single spaces, and a blank line between paragraphs."""
     script = Script()
-    script.write(Scrubber().feed(text))
+    script.copy(Scrubber().feed(text), 0)
     return composed(script.take()).strip().replace(PARAGRAPH, "\n\n")
 
 

@@ -20,6 +20,7 @@ from omnivoice_rt.runtime.text.markup.reader import MarkupReader
 from omnivoice_rt.runtime.text.numbers import ORDINAL_DOT_LANGUAGES, continues_after_dot
 from omnivoice_rt.runtime.text.spans import TAG, inside_spans
 from omnivoice_rt.runtime.text.wording import Wording
+from omnivoice_rt.runtime.text.words import Original
 
 _REACH = 128  # a phrase's end begins within this many characters
 _VIEW = _REACH + 64
@@ -72,11 +73,13 @@ class Phrase(NamedTuple):
 
 
 class PhraseReader:
-    def __init__(self, markup: MarkupReader, wording: Wording) -> None:
+    def __init__(self, markup: MarkupReader, wording: Wording, offset: int = 0) -> None:
+        self.original = Original([*markup.traces, *wording.traces], offset)
         self._markup = markup
         self._wording = wording
         self._unread: deque[str] = deque()
         self._held = ""
+        self._position = 0  # of _held in the script
         self._passed = 0  # no phrase ends in _held[:_passed]
         self._phrases: Iterator[Phrase] = iter(())
 
@@ -89,7 +92,8 @@ class PhraseReader:
                 yield phrase
             if not self._unread:
                 return
-            self._held += self._markup.feed(self._unread.popleft())
+            self.original.extend(piece := self._unread.popleft())
+            self._held += self._markup.feed(piece)
             self._phrases = self._read(finished=False)
 
     @property
@@ -135,13 +139,14 @@ class PhraseReader:
                 if not (first := self._first_phrase(view, complete)):
                     return
                 length, end = first
-                text = wording.pronounce(view[:length].rstrip(_ALL_SIGNS))
+                text = wording.pronounce(phrase := view[:length].rstrip(_ALL_SIGNS))
                 language = wording.language
                 if wording.must_detect(text):
                     language = self._detected(view, length, end, complete)
             except Undecided:
                 return
-            self._held, self._passed = self._held[length:], 0
+            wording.accept(phrase, text, self._position)
+            self._held, self._passed, self._position = self._held[length:], 0, self._position + length
             yield from self._spoken(text, language, end, sign=view[length - 1])
 
     def _detected(self, view: str, length: int, end: End, complete: bool) -> str | None:
@@ -230,7 +235,9 @@ class PhraseReader:
         if end >= End.SENTENCE:
             self._wording.end_sentence()
         seconds = self._markup.breaks.seconds.popleft() if sign == BREAK else 0.0
-        yield Phrase(_stopped(last) if sign == STOP else last, end, seconds)
+        text = _stopped(last) if sign == STOP else last
+        self._wording.spelling.length += len(text) - len(last)
+        yield Phrase(text, end, seconds)
 
     def _parts(self, text: str) -> list[str]:
         parts, start = [], 0

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from omnivoice_rt.runtime.errors import InvalidRequest
@@ -18,6 +18,7 @@ from omnivoice_rt.runtime.text.markup.reader import MarkupReader
 from omnivoice_rt.runtime.text.phrases import End, Phrase, PhraseReader
 from omnivoice_rt.runtime.text.whole import WholeCutter
 from omnivoice_rt.runtime.text.wording import Wording
+from omnivoice_rt.runtime.text.words import Original, WrittenWord
 
 __all__ = [
     "MAX_TEXT_CHARACTERS",
@@ -55,6 +56,12 @@ class PlannedSegment:
     """Seconds of exact silence; 0 is an ordinary join."""
     pause_after: float = 0.0
     """Only the last segment has one, from a trailing <break>."""
+    _original: Original | None = field(default=None, repr=False, compare=False)
+    _position: int = field(default=0, repr=False, compare=False)
+
+    def words(self) -> list[WrittenWord]:
+        """The caller's words that `text` is the reading of."""
+        return self._original.words(self._position, len(self.text)) if self._original else []
 
 
 def plan_text(
@@ -75,11 +82,12 @@ def plan_text(
     """
     ruler = _ruler(options, pace, frame_rate, max_frames)
     faults = Faults(mends=False)
-    phrases = _read(text, _reader(options, pace, default_language, faults), max_characters)
+    reader = _reader(options, pace, default_language, faults)
+    phrases = _read(text, reader, max_characters)
 
     def cut(ruler: Ruler, streaming: bool) -> list[PlannedSegment]:
         cutter = GrowingCutter(ruler, has_voice=pace is not None) if streaming else WholeCutter(ruler)
-        assembler = _Assembler(cutter, ruler, options.paragraph_pause, faults)
+        assembler = _Assembler(cutter, ruler, options.paragraph_pause, faults, reader.original)
         if not (segments := assembler.add(phrases) + assembler.finish()):
             raise NothingToSay
         if assembler.pause.breaks:
@@ -122,14 +130,18 @@ class StreamPlanner:
         frame_rate: float = 25.0,
         max_frames: int | None = None,
         default_language: str | None = None,
+        offset: int = 0,
     ) -> None:
+        """`offset` is that of its first character, if the caller's text began earlier."""
         if options.duration is not None:
             raise InvalidRequest("duration", "cannot be set for text that arrives in pieces")
         ruler = _ruler(options, pace, frame_rate, max_frames)
         faults = Faults(mends=True)
-        self._reader = _reader(options, pace, default_language, faults)
+        self._reader = _reader(options, pace, default_language, faults, offset)
         self._cutter = GrowingCutter(ruler, has_voice=pace is not None)
-        self._assembler = _Assembler(self._cutter, ruler, options.paragraph_pause, faults)
+        self._assembler = _Assembler(
+            self._cutter, ruler, options.paragraph_pause, faults, self._reader.original
+        )
         self.unread = False
         """Whether the last `feed` stopped early. The next one, even of "", or a flush goes on from there."""
 
@@ -176,11 +188,18 @@ class _Assembler:
     """Passes phrases to a cutter, and gives what comes out its frames and pauses. Scraps are dropped."""
 
     def __init__(
-        self, cutter: WholeCutter | GrowingCutter, ruler: Ruler, paragraph_pause: float, faults: Faults
+        self,
+        cutter: WholeCutter | GrowingCutter,
+        ruler: Ruler,
+        paragraph_pause: float,
+        faults: Faults,
+        original: Original,
     ) -> None:
         self._cutter = cutter
         self._ruler = ruler
         self._paragraph_pause = paragraph_pause
+        self._original = original
+        self._position = 0  # in the spoken text, all of which a cutter gives back
         self._has_spoken = False
         self.pause = Pause(faults)
 
@@ -200,9 +219,16 @@ class _Assembler:
         return self._planned(self._cutter.finish())
 
     def _planned(self, texts: list[str]) -> list[PlannedSegment]:
-        texts = [text.strip() for text in texts if is_speakable(text)]
-        self._has_spoken |= bool(texts)
-        return [PlannedSegment(text, self._ruler.frames(text), self.pause.take()) for text in texts]
+        segments = []
+        for cut in texts:
+            self._position += len(cut)
+            if is_speakable(text := cut.strip()):
+                frames, position = self._ruler.frames(text), self._position - len(cut.lstrip())
+                segments.append(
+                    PlannedSegment(text, frames, self.pause.take(), 0.0, self._original, position)
+                )
+                self._has_spoken = True
+        return segments
 
 
 def _ruler(options: Options, pace: Pace | None, frame_rate: float, max_frames: int | None) -> Ruler:
@@ -219,10 +245,10 @@ def _ruler(options: Options, pace: Pace | None, frame_rate: float, max_frames: i
 
 
 def _reader(
-    options: Options, pace: Pace | None, default_language: str | None, faults: Faults
+    options: Options, pace: Pace | None, default_language: str | None, faults: Faults, offset: int = 0
 ) -> PhraseReader:
     wording = Wording(options, default_language, pace.transcript if pace else "")
-    return PhraseReader(MarkupReader(wording, faults), wording)
+    return PhraseReader(MarkupReader(wording, faults), wording, offset)
 
 
 def _read(text: str, reader: PhraseReader, max_characters: int) -> list[Phrase]:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import regex
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.text.cleaning import clean_transcript, is_speakable
+from omnivoice_rt.runtime.text.numbers import Replacement
+from omnivoice_rt.runtime.text.spans import stretches_of_prose
 
 MAX_ENTRIES = 5000
 MAX_WORD_CHARACTERS = 64
@@ -50,15 +53,18 @@ class Pronunciations:
             return False
         return words[-1].lstrip("\"'“‘([") in self._leading_words
 
-    def apply(self, text: str) -> str:
-        tokens = _TOKEN.findall(text)
-        keys = _TOKEN.findall(_plain(text))
-        spoken, start = [], 0
-        while start < len(tokens):
-            reading, end = self._longest(keys, start) or (tokens[start], start + 1)
-            spoken.append(reading)
-            start = end
-        return "".join(spoken)
+    def find(self, text: str) -> list[Replacement]:
+        """The entries in `text`, in order. Tags, phonemes and addresses have none."""
+        found = []
+        for at, prose in stretches_of_prose(text):
+            keys, start = _TOKEN.findall(_plain(prose)), 0
+            places = list(accumulate(map(len, keys), initial=at))
+            while start < len(keys):
+                reading, end = self._longest(keys, start) or ("", start + 1)
+                if reading:
+                    found.append(Replacement(places[start], places[end], reading))
+                start = end
+        return found
 
     def _longest(self, keys: list[str], start: int) -> tuple[str, int] | None:
         node, found = self._root, None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from itertools import accumulate
 
 import regex
 
@@ -27,11 +27,10 @@ _VERBATIM = regex.compile(f"({TAG}|{_PHONEMES}|(?a:{_ADDRESS}))")
 _UNCUTTABLE = regex.compile(rf" ?{TAG}|{_PHONEMES}|(?a:{_ADDRESS})|{_PINYIN}|{_NUMBER}|{_LEADING_VOWEL}")
 
 
-def rewrite_prose(text: str, rewrite: Callable[[str], str]) -> str:
-    """`text` with everything but its tags, phonemes and addresses rewritten."""
+def stretches_of_prose(text: str) -> list[tuple[int, str]]:
+    """What lies between the tags, phonemes and addresses of `text`, each with its place."""
     parts = _VERBATIM.split(text)
-    parts[::2] = map(rewrite, parts[::2])
-    return "".join(parts)
+    return list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))[::2]
 
 
 def prose_of(text: str) -> str:

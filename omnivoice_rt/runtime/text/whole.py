@@ -27,8 +27,8 @@ class WholeCutter:
     def finish(self) -> list[str]:
         sentences = ["".join(phrases) for phrases in self._sentences]
         self._sentences = [[]]
-        ruler, paragraph = self._ruler, "".join(sentences).strip()
-        if weigh(paragraph) <= ruler.most:
+        ruler, paragraph = self._ruler, "".join(sentences)
+        if weigh(paragraph.strip()) <= ruler.most:
             return [paragraph]
 
         units = []

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from omnivoice_rt.runtime.options import Options
-from omnivoice_rt.runtime.text.cleaning import composed
+from omnivoice_rt.runtime.text.cleaning import composed, compositions
 from omnivoice_rt.runtime.text.detection import detect_language
 from omnivoice_rt.runtime.text.languages import optional_language
-from omnivoice_rt.runtime.text.numbers import find_readings, has_readings, spell_numbers
+from omnivoice_rt.runtime.text.numbers import Replacement, find_readings, has_readings
 from omnivoice_rt.runtime.text.pronunciations import compile_pronunciations
-from omnivoice_rt.runtime.text.spans import rewrite_prose
+from omnivoice_rt.runtime.text.trace import Trace, edited
 
 _REMEMBERED = 200
 _LEAD = 48
@@ -24,6 +26,7 @@ class Wording:
         self._transcript = transcript
         self._sentence = ""
         self._earlier = ""
+        self.traces = self._composing, self._pronouncing, self.spelling = Trace(), Trace(), Trace()
 
     def may_continue(self, text: str) -> bool:
         """Whether `text` may end inside an entry of the pronunciations."""
@@ -31,7 +34,13 @@ class Wording:
 
     def pronounce(self, text: str) -> str:
         text = composed(text)
-        return rewrite_prose(text, self._pronunciations.apply) if self._pronunciations else text
+        return edited(text, self._entries(text)) if self._pronunciations else text
+
+    def accept(self, phrase: str, pronounced: str, at: int) -> None:
+        """Trace the next phrase that is spoken, which the script has `at` this place."""
+        is_changed = pronounced != phrase
+        phrase = self._composing.rewrite(phrase, compositions(phrase) if is_changed else (), at)
+        self._pronouncing.rewrite(phrase, self._entries(phrase) if is_changed else ())
 
     def must_detect(self, text: str) -> bool:
         return self.language is None and self.normalizes and has_readings(text)
@@ -49,15 +58,19 @@ class Wording:
         self._sentence = ""
 
     def spell(self, text: str, language: str | None) -> str:
-        """The words before a phrase may tell how to read it: "Springfield, " or, before a flush, "PIN: "."""
+        """The next part of what was accepted, with its numbers in words."""
         lead, self._sentence = self._sentence[-_LEAD:], (self._sentence + text)[-_REMEMBERED:]
-        if not self.normalizes or not has_readings(text):
-            return text
-        if lead:
-            found = [reading for reading in find_readings(lead + text, language) if reading.end > len(lead)]
-            if not found or found[0].start >= len(lead):
-                text = lead + text
-                for start, end, reading in reversed(found):
-                    text = text[:start] + reading + text[end:]
-                return text[len(lead) :]
-        return spell_numbers(text, language)
+        readings = _readings(lead, text, language) if self.normalizes and has_readings(text) else ()
+        return self.spelling.rewrite(text, readings)
+
+    def _entries(self, text: str) -> list[Replacement]:
+        return self._pronunciations.find(text) if self._pronunciations else []
+
+
+def _readings(lead: str, text: str, language: str | None) -> Sequence[tuple[int, int, str]]:
+    """The words before a phrase may tell how to read it: "Springfield, " or, before a flush, "PIN: "."""
+    if skip := len(lead):
+        found = [reading for reading in find_readings(lead + text, language) if reading.end > skip]
+        if not found or found[0].start >= skip:
+            return [(start - skip, end - skip, reading) for start, end, reading in found]
+    return find_readings(text, language)

@@ -71,7 +71,7 @@ class Brackets:
         if start == 2 and cursor.peek(2) != "![":
             return False
         if _TAG.fullmatch(tag := cursor.through(_NOT_TAG_NAME, start)):
-            self._script.write(cursor.take(len(tag)))
+            cursor.copy(len(tag), self._script)
             return True
         cursor.release_sentence(self._script)
         if not (label := self._label(start)):
@@ -93,8 +93,8 @@ class Brackets:
         length, address = self._target(1)
         if not _WEB_ADDRESS.match(address):
             return False
-        self._script.write(cursor.take(1 + length)[0])
-        return True
+        cursor.copy(1, self._script)
+        return bool(cursor.take(length))
 
     def _label(self, start: int) -> str:
         depth = 1

@@ -86,9 +86,14 @@ class Cursor:
         self._searched.clear()
         return taken
 
-    def take_until(self, sign: re.Pattern[str]) -> str:
+    def copy(self, length: int, script: Script) -> None:
+        """Take text that is spoken as it stands."""
+        at = self.offset
+        script.copy(self.take(length), at)
+
+    def distance_to(self, sign: re.Pattern[str]) -> int:
         found = sign.search(self._text, self._at)
-        return self.take((found.start() if found else len(self._text)) - self._at)
+        return (found.start() if found else len(self._text)) - self._at
 
     def release_sentence(self, script: Script) -> None:
         """Before a long look ahead, so that a sentence that has just ended does not wait for the next."""

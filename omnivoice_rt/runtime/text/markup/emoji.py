@@ -23,14 +23,15 @@ def read_emoji(cursor: Cursor, script: Script, wording: Wording) -> bool:
     run = view[:-1] if _END.match(view[-1]) else view
     signs = run.strip("\ufe0e\ufe0f")
     if signs in _MEANINGS and cursor.behind.rstrip(" ")[-1:].isdigit():
-        script.write(_MEANINGS[signs])
+        script.write(_MEANINGS[signs], cursor.offset, cursor.offset + len(run))
     elif signs.startswith(_KEYCAP) and cursor.behind[:-1].rstrip(" ")[-1:] in ("", "\n"):
         script.add_comma()  # it numbers a list
     elif signs:
-        for emoji in _GRAPHEME.findall(run):
+        for found in _GRAPHEME.finditer(run):
+            emoji, start, end = found[0], cursor.offset + found.start(), cursor.offset + found.end()
             if emoji == "🔟":
-                script.write(" 10 ")
+                script.write(" 10 ", start, end)
             elif wording.pronounce(emoji) != emoji:
-                script.write(f" {emoji} ")
+                script.write(f" {emoji} ", start, end)
         script.part_words()
     return bool(cursor.take(len(run)))

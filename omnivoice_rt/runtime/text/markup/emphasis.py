@@ -51,7 +51,7 @@ class Emphasis:
         after = view.lstrip(sign)
         run, before = view.removesuffix(after), cursor.behind[-1:]
         if len(run) > _LONGEST_RUN or (sign == "~" and len(run) != 2):
-            self._script.write(run)
+            self._script.copy(run, self._cursor.offset)
         elif sign == "`":
             self._read_backticks(run, before, after)
         elif self._closes(run, before, after):
@@ -59,7 +59,7 @@ class Emphasis:
         elif self._opens(run, before, after):
             self._open[sign] += len(run)
         else:
-            self._script.write(run)
+            self._script.copy(run, self._cursor.offset)
         return bool(cursor.take(len(run)))
 
     def _read_backticks(self, run: str, before: str, after: str) -> None:
@@ -68,7 +68,7 @@ class Emphasis:
         elif not self.code and not _SPACED_LETTER.match(before) and (after.strip() or len(run) > 1):
             self.code = run
         else:
-            self._script.write(run)
+            self._script.copy(run, self._cursor.offset)
 
     def _closes(self, run: str, before: str, after: str) -> bool:
         if len(run) > self._open[run[0]] or (before.isdigit() and after.isdigit()):

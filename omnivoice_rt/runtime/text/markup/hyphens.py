@@ -34,7 +34,7 @@ def read_hyphen(cursor: Cursor, script: Script) -> bool:
         return False
     hyphen = cursor.character
     if tail in _SUSPENDS or (tail in _MAY_SUSPEND and cursor.through(_END_OF_WORD, len(view))[-1] == "-"):
-        script.write(hyphen + " ")
+        script.copy(hyphen + " ", cursor.offset)
     elif (
         last["compound"]
         or view[-1] == "-"
@@ -44,5 +44,5 @@ def read_hyphen(cursor: Cursor, script: Script) -> bool:
         or _HEADS.fullmatch(head.lower())
         or _TAILS.fullmatch(tail)
     ):
-        script.write(hyphen)
+        script.copy(hyphen, cursor.offset)
     return bool(cursor.take(start))

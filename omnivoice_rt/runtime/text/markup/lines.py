@@ -195,7 +195,7 @@ class Lines:
             cursor.take(note.end())
         elif head.startswith("[!", start) and (alert := _ALERT.match(self._bracketed_line(start), start)):
             self._begin("row")
-            script.write(alert[1].capitalize())
+            script.write(alert[1].capitalize(), cursor.offset + alert.start(1), cursor.offset + alert.end(1))
             cursor.take(alert.end(1) + 1)
         elif head.startswith("| ", start) or (self._in_table and self._is_row(start)):
             self._begin("row")
@@ -239,7 +239,8 @@ class Lines:
         self._begin("item")
         self._next_numbers = self._next_numbers - {number} | {number + 1}
         if is_list:
-            script.write(say_as(item["number"], "cardinal", self._language).capitalize())
+            spoken, at = say_as(item["number"], "cardinal", self._language).capitalize(), self._cursor.offset
+            script.write(spoken, at + item.start(), at + item.end("mark"))
             script.add_comma()
         self._cursor.take(item.end() if is_list else item.start())
 

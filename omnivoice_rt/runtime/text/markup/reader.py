@@ -42,6 +42,7 @@ class MarkupReader:
         self._cursor = cursor = Cursor()
         self.breaks = Breaks(cursor, script, faults)
         self._scrubber = Scrubber()
+        self.traces = [self._scrubber.trace, script.trace]
         self._wording = wording
         self._reads_markup = wording.normalizes
         self._lines = Lines(cursor, script, wording.language)
@@ -83,10 +84,10 @@ class MarkupReader:
         if self._reads_markup and self._lines.at_start:
             if self._lines.open():
                 self._emphasis.close_all()
-        elif text := cursor.take_until(self._signs()):
-            self.script.write(text)
+        elif length := cursor.distance_to(self._signs()):
+            cursor.copy(length, self.script)
         elif not self._read_sign(sign := cursor.character):
-            self.script.write(cursor.take(1))
+            cursor.copy(1, self.script)
             self._lines.at_start = sign == "\n"
 
     def _signs(self) -> re.Pattern[str]:
@@ -141,7 +142,7 @@ class MarkupReader:
         # Python also knows the start of "&copying;" for one.
         if entity[-1] != ";" or ((character := unescaped(entity)).endswith(";") and character != ";"):
             return False
-        self.script.write(character)
+        self.script.write(character, self._cursor.offset, self._cursor.offset + len(entity))
         return bool(self._cursor.take(len(entity)))
 
     def _read_escape(self) -> bool:
@@ -150,5 +151,5 @@ class MarkupReader:
             return False
         self._cursor.take(1)
         if escaped != "\n":
-            self.script.write(self._cursor.take(1))
+            self._cursor.copy(1, self.script)
         return True

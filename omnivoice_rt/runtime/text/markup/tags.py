@@ -61,6 +61,7 @@ _END_OF_COMMENT = regex.compile(r"(?<=--)>|(?<=<!-)-")
 _CLOSING_TAG = regex.compile(rf"(?<=</[\w:.-]{{1,32}})>|{NEXT_SENTENCE}")
 _END_OF_READING = regex.compile(rf"(?i:(?<=</(?:say-as|sub|sup))>|(?<=<say-a)s)|{NEXT_SENTENCE}")
 _ANY_TAG = regex.compile(r"<[^<>]*+>")
+_INSIDE_TAGS = regex.compile(r"(?s)(?:<[^<>]*+>)*+(.*?)(?:<[^<>]*+>)*+")
 _BRACKETED = regex.compile(r"<((?:https?://|mailto:)?\w[\w.@+-]*+(?:[/?#]\S*)?|\p{L}[\w -]{0,40}\w)>")
 _AFTER_WORD = regex.compile(rf"(?r){SPACED_LETTER}")
 _AMONG_WORDS = regex.compile(r"(?r)[^\s>.!?] ")
@@ -106,10 +107,10 @@ class Breaks:
             return False
         if (seconds := break_seconds(tag[0])) is None:
             self._faults.malformed(tag[0])
-            self._script.write(" ")
+            self._script.add(" ")
         else:
             self.seconds.append(seconds)
-            self._script.write(BREAK)
+            self._script.add(BREAK)
         self._cursor.take(tag.end())
         return True
 
@@ -136,8 +137,10 @@ class Tags:
             return self.read_bracketed()
         attributes = dict(zip(map(str.lower, tag.captures("key")), tag.captures("value"), strict=True))
         if tag["closes"] or tag["empty"] or not self._read_element(view, name, attributes):
+            self._lay_out(name, closes=bool(tag["closes"]))
+            if name == "img":
+                self._describe(tag)
             cursor.take(len(view))
-            self._lay_out(name, attributes, closes=bool(tag["closes"]))
         return True
 
     def read_bracketed(self) -> bool:
@@ -147,9 +150,9 @@ class Tags:
             return False
         if _AFTER_WORD.match(self._cursor.peek(len(view) + 1)):
             return False  # a <b and c>d
-        self._cursor.take(len(view))
-        self._script.write(inside[1].removeprefix("mailto:"))
-        return True
+        text = inside[1].removeprefix("mailto:")
+        self._script.copy(text, self._cursor.offset + inside.end(1) - len(text))
+        return bool(self._cursor.take(len(view)))
 
     def _is_markup(self, tag: regex.Match[str], name: str) -> bool:
         """A bare <name> may also be a word, as in "use a <table> here" and "a<b>c", unless it is closed."""
@@ -176,14 +179,16 @@ class Tags:
         if not element.lower().endswith(closing := f"</{name}>"):
             return False
         content = unescaped(_ANY_TAG.sub("", element[len(opening) : -len(closing)]))
+        inner = _INSIDE_TAGS.fullmatch(element, len(opening), len(element) - len(closing))
+        place = [self._cursor.offset + edge for edge in inner.span(1)]
         if name == "sub":
-            self._script.write(unescaped(attributes["alias"]))
+            self._script.write(unescaped(attributes["alias"]), *place)
         elif name == "say-as":
             language = self._wording.language_after(self._script.recent)
             kind, format = attributes.get("interpret-as", ""), attributes.get("format")
-            self._script.write(say_as(content, kind, language, format))
+            self._script.write(say_as(content, kind, language, format), *place)
         elif name == "sup":
-            self._script.write(self._raised(content))
+            self._script.write(self._raised(content), *place)
         self._cursor.take(len(element))
         return True
 
@@ -194,7 +199,7 @@ class Tags:
         is_footnote = number != content or _AFTER_SENTENCE.match(self._script.recent)
         return "" if is_footnote else content.translate(_SUPERSCRIPTS)
 
-    def _lay_out(self, name: str, attributes: dict[str, str], *, closes: bool) -> None:
+    def _lay_out(self, name: str, *, closes: bool) -> None:
         script = self._script
         if name == "speak":
             self._in_ssml = not closes
@@ -205,7 +210,11 @@ class Tags:
             script.end_paragraph()
         elif name in _CELLS:
             script.add_comma()
-        elif name == "img" and is_speakable(description := unescaped(attributes.get("alt", ""))):
-            script.part_words()
-            script.write(description)
-            script.part_words()
+
+    def _describe(self, picture: regex.Match[str]) -> None:
+        places = dict(zip(map(str.lower, picture.captures("key")), picture.spans("value"), strict=True))
+        start, end = places.get("alt", (0, 0))
+        if is_speakable(description := unescaped(picture.string[start:end])):
+            self._script.part_words()
+            self._script.write(description, self._cursor.offset + start, self._cursor.offset + end)
+            self._script.part_words()
