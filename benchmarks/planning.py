@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import argparse
 import functools
+import gc
 import random
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from tokenizers import Tokenizer
 
@@ -84,9 +87,24 @@ def best_seconds(work: Callable[[str], object], text: str, repeats: int) -> floa
     return min(times)
 
 
+def longest_hold(work: Callable[[str], object], text: str) -> float:
+    """The most CPU time that `work` spends while another thread, like a server's event loop, cannot run."""
+    interval, longest = sys.getswitchinterval(), 0.0
+    sys.setswitchinterval(0.001)
+    gc.freeze()  # as the server does
+    with ThreadPoolExecutor(1) as pool:
+        last, working = time.process_time(), pool.submit(work, text)
+        while not working.done():
+            time.sleep(0.0005)
+            longest, last = max(longest, time.process_time() - last), time.process_time()
+    sys.setswitchinterval(interval)
+    return longest
+
+
 def report_growth(name: str, work: Callable[[str], object], make: Callable[[int], str], size: int) -> None:
     small, large = (best_seconds(work, make(characters), 2) for characters in (size, 10 * size))
-    print(f"{name:<34}{size:>12,}{small:>10.3f}{large:>12.3f}{large / small:>8.1f}")
+    held = 1000 * longest_hold(work, make(10 * size))
+    print(f"{name:<34}{size:>12,}{small:>10.3f}{large:>12.3f}{large / small:>8.1f}{held:>10.1f}")
 
 
 def main() -> None:
@@ -118,7 +136,7 @@ def main() -> None:
     print()
 
     size = int(arguments.megabytes * 1e6)
-    print(f"{'CPU time':<34}{'characters':>12}{'seconds':>10}{'ten times':>12}{'ratio':>8}")
+    print(f"{'CPU time':<34}{'characters':>12}{'seconds':>10}{'ten times':>12}{'ratio':>8}{'held, ms':>10}")
     report_growth("book", whole, book, size)
     report_growth("book, one paragraph", whole, lambda n: book(n).replace("\n\n", " "), size // 10)
     report_growth("book, a character at a time", by_character, book, size // 100)

@@ -42,7 +42,9 @@ def check(text, segments):
         last = 0
         for word in segment.words():
             assert word.text and word.text == word.text.strip()
-            assert word.offset >= end and text[word.offset : (end := word.offset + len(word.text))] == word.text
+            assert (
+                word.offset >= end and text[word.offset : (end := word.offset + len(word.text))] == word.text
+            )
             assert last <= word.first <= word.last <= len(segment.text)
             last = word.last
             if re.fullmatch("Qq[a-j]{3}", word.text) and word.text in segment.text:
@@ -59,9 +61,11 @@ def check(text, segments):
         ("A thou-\nsand caf&eacute;s", ["A", ("thou-\nsand", "thousand"), ("caf&eacute;s", "cafés")]),
         ('Ask <sub alias="doctor"><b>Dr.</b></sub> Lee', ["Ask", ("Dr.", "doctor"), "Lee"]),
         ('Go <say-as interpret-as="ordinal">2</say-as>', ["Go", ("2", "second")]),
+        ("Code <spell>AB12</spell> now", ["Code", ("AB12", "A B one two"), "now"]),
         ('See <img src="a.png" alt="cats"> now', ["See", "cats", "now"]),
         ('Yes<break time="1s"/>no 🎉 [sigh]', ["Yes", "no", ("🎉", "hooray"), "[sigh]"]),
         ("Cafe\u0301 au lait", [("Cafe\u0301", "Café"), "au", "lait"]),
+        ("\u200d Go \u0301 on", ["Go", "\u0301", "on"]),
         ("Wait—what - now", ["Wait—", "what", "-", "now"]),
     ],
 )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from itertools import accumulate
 
 import regex
 
@@ -181,13 +180,17 @@ def composed(text: str) -> str:
 
 def compositions(text: str) -> list[tuple[int, int, str]]:
     """(start, end, replacement) for what `composed` changes."""
-    if (result := composed(text)) == text:
+    if composed(text) == text:
         return []
-    before, after = _GRAPHEME.findall(text), _GRAPHEME.findall(result)
-    if len(before) != len(after):
-        return [(0, len(text), result)]
-    graphemes = zip(accumulate(map(len, before)), before, after, strict=True)
-    return [(end - len(old), end, new) for end, old, new in graphemes if old != new]
+    strays = {at for stray in _STRAY.finditer(text) for at in range(*stray.span())}
+    kept = [at for at in range(len(text)) if at not in strays]
+    edits, start = [], 0
+    for grapheme in _GRAPHEME.finditer(_STRAY.sub("", text)):
+        end = kept[grapheme.end() - 1] + 1
+        if (replacement := unicodedata.normalize("NFC", grapheme[0])) != text[start:end]:
+            edits.append((start, end, replacement))
+        start = end
+    return [*edits, (start, len(text), "")]
 
 
 def clean_text(text: str) -> str:

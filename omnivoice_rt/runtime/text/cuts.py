@@ -24,7 +24,8 @@ class LongSentence:
     def __init__(self, text: str, ruler: Ruler) -> None:
         self._text = text
         self._ruler = ruler
-        self._weights = array("d", accumulate(character_weights(text), initial=0.0))
+        totals = accumulate(character_weights(text), initial=0.0)
+        self._weights = array("d", (total for total in totals))  # a generator lets other threads run
         self._inside = inside_spans(text)
 
     def parts(self) -> list[str]:

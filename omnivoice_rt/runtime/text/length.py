@@ -33,6 +33,7 @@ _UNSPELLED = regex.compile(r"(?<![A-Z])\d|[%\p{Sc}](?=\d)|(?<=\d ?)[%\p{Sc}]")
 _DIGIT = re.compile(r"\d")
 _UNSPELLED_EXTRA = 4.5
 _SHORT_FRAMES = 50
+_START = 4096
 
 
 class _Weights(dict[str, float]):
@@ -67,10 +68,11 @@ DEFAULT_PACE = Pace()
 
 
 def character_weights(text: str) -> list[float]:
+    # Loops in Python, unlike those in C, let other threads run while they go over a long text.
     if text.isascii():
         weights = [_ASCII_WEIGHTS[code] for code in text.encode()]
     else:
-        weights = list(map(_WEIGHTS.__getitem__, text))
+        weights = [_WEIGHTS[character] for character in text]
     if _DIGIT.search(text):
         for unspelled in _UNSPELLED.finditer(text):
             weights[unspelled.start()] += _UNSPELLED_EXTRA
@@ -106,6 +108,11 @@ class Ruler:
 
     def estimate(self, text: str) -> float:
         return _boosted(weigh(text) / self.weight_per_frame) / self.speed
+
+    def fits(self, text: str) -> bool:
+        """Whether `text` can be one segment. Of a long one, the start mostly tells."""
+        text = text.strip()
+        return (len(text) <= _START or weigh(text[:_START]) <= self.most) and weigh(text) <= self.most
 
     def weight(self, seconds: float) -> float:
         return seconds * self.frame_rate * self.speed * self.weight_per_frame

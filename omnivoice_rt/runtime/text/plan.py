@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -83,7 +83,8 @@ def plan_text(
     ruler = _ruler(options, pace, frame_rate, max_frames)
     faults = Faults(mends=False)
     reader = _reader(options, pace, default_language, faults)
-    phrases = _read(text, reader, max_characters)
+    # Kept only if they are cut twice: going over a book's worth, the garbage collector stops every thread.
+    phrases: Iterable[Phrase] = _read(text, reader, max_characters)
 
     def cut(ruler: Ruler, streaming: bool) -> list[PlannedSegment]:
         cutter = GrowingCutter(ruler, has_voice=pace is not None) if streaming else WholeCutter(ruler)
@@ -97,6 +98,7 @@ def plan_text(
     if options.duration is None:
         return cut(ruler, streaming)
 
+    phrases = list(phrases)
     uncut = cut(replace(ruler, speed=1.0, max_frames=2**62), streaming=False)
     pauses = sum(segment.pause_before + segment.pause_after for segment in uncut)
     total = frames_to_fill(options.duration, pauses, frame_rate)
@@ -251,15 +253,14 @@ def _reader(
     return PhraseReader(MarkupReader(wording, faults), wording, offset)
 
 
-def _read(text: str, reader: PhraseReader, max_characters: int) -> list[Phrase]:
+def _read(text: str, reader: PhraseReader, max_characters: int) -> Iterator[Phrase]:
     if len(_checked(text)) > max_characters:
         raise TextTooLong(max_characters)
-    phrases, spoken = [], 0
+    spoken = 0
     for phrase in chain(reader.feed(text), reader.flush()):
         if (spoken := spoken + len(phrase.text)) > max_characters:
             raise TextTooLong(max_characters)
-        phrases.append(phrase)
-    return phrases
+        yield phrase
 
 
 def _checked(text: object) -> str:

@@ -16,26 +16,26 @@ class WholeCutter:
 
     def __init__(self, ruler: Ruler) -> None:
         self._ruler = ruler
-        self._sentences: list[list[str]] = [[]]
+        self._sentences: list[str] = []
+        self._phrases: list[str] = []
 
     def add(self, phrase: Phrase) -> list[str]:
-        self._sentences[-1].append(phrase.text)
+        self._phrases.append(phrase.text)
         if phrase.end == End.SENTENCE:
-            self._sentences.append([])
+            self._sentences.append("".join(self._phrases))
+            self._phrases = []
         return []
 
     def finish(self) -> list[str]:
-        sentences = ["".join(phrases) for phrases in self._sentences]
-        self._sentences = [[]]
+        sentences = [*self._sentences, "".join(self._phrases)]
+        self._sentences, self._phrases = [], []
         ruler, paragraph = self._ruler, "".join(sentences)
-        if weigh(paragraph.strip()) <= ruler.most:
+        if ruler.fits(paragraph):
             return [paragraph]
 
         units = []
         for sentence in filter(None, sentences):
-            units += (
-                [sentence] if weigh(sentence.strip()) <= ruler.most else LongSentence(sentence, ruler).parts()
-            )
+            units += [sentence] if ruler.fits(sentence) else LongSentence(sentence, ruler).parts()
         offsets = list(accumulate(map(weigh, units), initial=0.0))
         cuts = [0]
         for anchor in [*_anchors(units, offsets, ruler.aim / 2), len(units)]:

@@ -35,7 +35,7 @@ _KNOWN = (
     | _UNSPOKEN.keys()
     | _names(
         "a abbr audio b bdi big cite code col colgroup del dfn em emphasis font head i img ins kbd label lang"
-        " mark noscript phoneme picture prosody q ruby s samp say-as small span speak strike strong sub sup"
+        " mark noscript phoneme picture prosody q ruby s samp say-as small span speak spell strike strong sub sup"
         " think thinking token tt u var video voice w wbr"
     )
 )
@@ -59,7 +59,7 @@ _UNCLOSED_BREAK = regex.compile(
 _DECLARATION = regex.compile(r"<(?:!doctype|\?xml)\s[^<>]*+>", regex.IGNORECASE)
 _END_OF_COMMENT = regex.compile(r"(?<=--)>|(?<=<!-)-")
 _CLOSING_TAG = regex.compile(rf"(?<=</[\w:.-]{{1,32}})>|{NEXT_SENTENCE}")
-_END_OF_READING = regex.compile(rf"(?i:(?<=</(?:say-as|sub|sup))>|(?<=<say-a)s)|{NEXT_SENTENCE}")
+_END_OF_READING = regex.compile(rf"(?i:(?<=</(?:say-as|spell|sub|sup))>|(?<=<say-a)s)|{NEXT_SENTENCE}")
 _ANY_TAG = regex.compile(r"<[^<>]*+>")
 _INSIDE_TAGS = regex.compile(r"(?s)(?:<[^<>]*+>)*+(.*?)(?:<[^<>]*+>)*+")
 _BRACKETED = regex.compile(r"<((?:https?://|mailto:)?\w[\w.@+-]*+(?:[/?#]\S*)?|\p{L}[\w -]{0,40}\w)>")
@@ -172,7 +172,7 @@ class Tags:
         """One whose content is not read as it stands."""
         if name in _UNSPOKEN:
             element = self._cursor.through(_UNSPOKEN[name], len(opening), FAR)
-        elif name in ("say-as", "sup") or (name == "sub" and "alias" in attributes):
+        elif name in ("say-as", "spell", "sup") or (name == "sub" and "alias" in attributes):
             element = self._cursor.through(_END_OF_READING, len(opening))
         else:
             return False
@@ -183,10 +183,10 @@ class Tags:
         place = [self._cursor.offset + edge for edge in inner.span(1)]
         if name == "sub":
             self._script.write(unescaped(attributes["alias"]), *place)
-        elif name == "say-as":
+        elif name in ("say-as", "spell"):
             language = self._wording.language_after(self._script.recent)
-            kind, format = attributes.get("interpret-as", ""), attributes.get("format")
-            self._script.write(say_as(content, kind, language, format), *place)
+            kind = "characters" if name == "spell" else attributes.get("interpret-as", "")
+            self._script.write(say_as(content, kind, language, attributes.get("format")), *place)
         elif name == "sup":
             self._script.write(self._raised(content), *place)
         self._cursor.take(len(element))
