@@ -15,7 +15,8 @@ import functools
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+import timeit
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ import torch
 from huggingface_hub import hf_hub_download
 from torchaudio.functional import forced_align, merge_tokens, resample
 
+from omnivoice_rt.runtime.audio.word_times import estimate_times
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.plan import PlannedSegment, plan_text
 
@@ -82,3 +84,50 @@ def recordings(
     for file, segment in zip(files, segments, strict=True):
         with np.load(file) as kept:
             yield segment, kept["audio"], kept["times"]
+
+
+def best_milliseconds(work: Callable[[], object]) -> float:
+    return min(timeit.repeat(work, timer=time.process_time, number=5, repeat=10)) * 200
+
+
+def measure(
+    segment: PlannedSegment, audio: np.ndarray, letters: np.ndarray
+) -> tuple[np.ndarray, list[float]]:
+    """[words, 2] errors in ms; and the segment's seconds, then the ms to estimate and to find its words."""
+    spans = [(word.first, word.last) for word in segment.words()]
+    estimate = functools.partial(estimate_times, audio, RATE, segment.text, spans)
+    aligned = [(np.nanmin(letters[first:last]), np.nanmax(letters[first:last])) for first, last in spans]
+    costs = [len(audio) / RATE, best_milliseconds(estimate), best_milliseconds(segment.words)]
+    return 1000 * np.abs(np.subtract(estimate(), aligned)), costs
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--piper", default="piper", help="Piper's command")
+    parser.add_argument("--cache", type=Path, required=True, help="a folder for the speech and its alignment")
+    parser.add_argument("--tuning", action="store_true", help="measure on what the constants were fitted to")
+    arguments = parser.parse_args()
+    results = {
+        voice: [
+            measure(*one)
+            for one in recordings(arguments.piper, arguments.cache, voice, tuning=arguments.tuning)
+        ]
+        for voice in (VOICES[:2] if arguments.tuning else VOICES)
+    }
+    results["all"] = [result for each in results.values() for result in each]
+    print(f"{'error in ms':<24}{'words':>6}{'start p50':>11}{'p90':>6}{'end p50':>11}{'p90':>6}")
+    for name, measured in results.items():
+        errors = np.concatenate([errors for errors, _ in measured])
+        columns = "".join(
+            f"{p50:>11.0f}{p90:>6.0f}" for p50, p90 in np.percentile(errors, [50, 90], axis=0).T
+        )
+        print(f"{name:<24}{len(errors):>6}{columns}")
+    costs = np.array([costs for _, costs in results["all"]]).T
+    for name, values in zip(
+        ("seconds of speech", "ms to estimate", "ms to find the words"), costs, strict=True
+    ):
+        print(f"a segment's {name}: median {np.median(values):.3f}, most {values.max():.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -194,8 +194,8 @@ class Synthesizer:
             isinstance(idle_flush, numbers.Real) and 0 < float(idle_flush) < math.inf
         ):
             raise InvalidRequest("idle_flush", "must be a number above 0, or None")
-        utterance = self._utterance(request, segments, live=live, cache=cache, idle_flush=idle_flush)
-        return Stream(utterance, source, owner=self)
+        utterance = self._utterance(request, segments, live=live, cache=cache)
+        return Stream(utterance, source, owner=self, idle_flush=idle_flush)
 
     def close(self) -> None:
         self.engine.close()

@@ -296,7 +296,7 @@ def test_a_bad_break_is_mended_with_a_warning_and_loses_nothing(quick, voice, ca
     [(",250.00 today.", 600, "one thousand two hundred"), (None, 0.01, "one dollar")],
 )
 def test_an_idle_flush_holds_a_last_number_back_for_longer(quick, voice, monkeypatch, rest, wait, said):
-    monkeypatch.setattr("omnivoice_rt.runtime.rendering.utterance.NUMBER_WAIT", wait)
+    monkeypatch.setattr("omnivoice_rt.runtime.rendering.intake.NUMBER_WAIT", wait)
     stream = quick.open_stream(voice=voice, language="en", idle_flush=0.01)
     stream.feed("Your total is $1")
     assert next(stream).text == "Your total is"

@@ -39,7 +39,7 @@ def test_containers_decode(service, encoding):
 
 
 def test_a_sentence_is_answered_while_the_stream_stays_open(service, monkeypatch):
-    monkeypatch.setattr("omnivoice_rt.runtime.rendering.utterance.Utterance.seconds_to_flush", lambda _: None)
+    monkeypatch.setattr("omnivoice_rt.runtime.rendering.intake.Intake.seconds_to_flush", lambda _: None)
     requests = queue.SimpleQueue()
     call = service.stub.SynthesizeOnline(iter(requests.get, None), timeout=30)
     for text in "It is", "“late.”":

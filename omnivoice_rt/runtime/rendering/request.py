@@ -52,8 +52,8 @@ class Request:
             return cut(among_others)
         return segments
 
-    def planner(self) -> StreamPlanner:
-        return StreamPlanner(self.options, self._pace, **self._settings(self._max_frames()[1]))
+    def planner(self, offset: int = 0) -> StreamPlanner:
+        return StreamPlanner(self.options, self._pace, offset=offset, **self._settings(self._max_frames()[1]))
 
     def seed_for(self, text: str, repeat: int) -> int:
         """A segment's seed follows from its words, not their place, so an edit elsewhere leaves it be."""

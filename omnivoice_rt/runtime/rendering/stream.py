@@ -8,6 +8,7 @@ import threading
 import weakref
 from collections.abc import AsyncIterable, AsyncIterator, Iterable, Iterator
 
+from omnivoice_rt.runtime.rendering.intake import Intake
 from omnivoice_rt.runtime.rendering.utterance import Utterance
 from omnivoice_rt.runtime.speech import Chunk, Speech
 
@@ -24,10 +25,12 @@ class Stream:
     single `anext`, as a timeout does, loses nothing. It keeps its `owner` alive while it is open.
     """
 
-    def __init__(self, utterance: Utterance, source: TextSource | None, owner: object) -> None:
+    def __init__(
+        self, utterance: Utterance, source: TextSource | None, owner: object, idle_flush: float | None
+    ) -> None:
         self.seed = utterance.request.seed
         self.sample_rate = utterance.sample_rate
-        self._utterance = utterance
+        self._utterance, self._intake = utterance, Intake(utterance, idle_flush)
         self._source, self._owner = source, owner
         self._pump: asyncio.Task[None] | None = None
         weakref.finalize(self, utterance.close).atexit = False
@@ -45,23 +48,23 @@ class Stream:
 
     def feed(self, text: str) -> None:
         """Add text, cut anywhere. Whole sentences are spoken at once; the rest waits for more."""
-        self._utterance.feed(text)
+        self._intake.feed(text)
 
     def feed_in_steps(self, text: str) -> Iterator[bool]:
         """`feed`, for a caller that must not be held up: each `next` is short, and says if there is more."""
-        return self._utterance.feed_in_steps(text)
+        return self._intake.feed_in_steps(text)
 
     def flush(self) -> None:
         """Speak all the text so far, finished or not."""
-        self._utterance.flush()
+        self._intake.flush()
 
     def end(self) -> None:
         """Flush, and stop the reader once it has read everything."""
-        self._utterance.flush(ends=True)
+        self._intake.flush(ends=True)
 
     def interrupt(self) -> None:
         """Drop all text and audio that has not been read. The stream stays open, and keeps its voice."""
-        self._utterance.interrupt()
+        self._intake.interrupt()
 
     def close(self) -> None:
         """Stop now, and free the engine's rows."""
@@ -88,8 +91,8 @@ class Stream:
             while (chunk := self._utterance.take()) is None:
                 if self._utterance.finished:
                     raise StopIteration
-                if (seconds := self._utterance.seconds_to_flush()) == 0:
-                    self._utterance.flush(idle=True)
+                if (seconds := self._intake.seconds_to_flush()) == 0:
+                    self._intake.flush(idle=True)
                 else:
                     self._utterance.wake_reader.wait(seconds)
         except BaseException:
@@ -112,8 +115,8 @@ class Stream:
             while (chunk := self._utterance.take(SEGMENTS_STARTED_IN_LOOP)) is None:
                 if self._utterance.finished:
                     raise StopAsyncIteration
-                if (seconds := self._utterance.seconds_to_flush()) == 0:
-                    await asyncio.to_thread(self._utterance.flush, idle=True)
+                if (seconds := self._intake.seconds_to_flush()) == 0:
+                    await asyncio.to_thread(self._intake.flush, idle=True)
                 else:
                     await self._utterance.wake_reader.wait_async(seconds)
         except Exception:
@@ -140,9 +143,9 @@ class Stream:
         if isinstance(source, list | tuple):
             source = _in_turn(source)
         if loop is not None and isinstance(source, AsyncIterable):
-            self._pump = loop.create_task(_pump_async(source, self._utterance))
+            self._pump = loop.create_task(_pump_async(source, self._intake, self._utterance))
         else:  # A generator may block, and must hold up neither a loop nor the audio that is ready.
-            arguments = (source, self._utterance)
+            arguments = (source, self._intake, self._utterance)
             threading.Thread(target=_pump, args=arguments, name="omnivoice-text", daemon=True).start()
 
 
@@ -152,32 +155,32 @@ async def _in_turn(source: Iterable[str]) -> AsyncIterator[str]:
 
 
 @contextlib.contextmanager
-def _ending(utterance: Utterance) -> Iterator[None]:
+def _ending(intake: Intake, utterance: Utterance) -> Iterator[None]:
     """However a source ends, the reader must hear of it, or it waits for ever."""
     try:
         yield
-        utterance.flush(ends=True)
+        intake.flush(ends=True)
     except BaseException as error:
         utterance.close(error)
 
 
-def _pump(source: TextSource, utterance: Utterance) -> None:
+def _pump(source: TextSource, intake: Intake, utterance: Utterance) -> None:
     if isinstance(source, AsyncIterable):
-        asyncio.run(_pump_async(source, utterance))
+        asyncio.run(_pump_async(source, intake, utterance))
         return
-    with _ending(utterance):
+    with _ending(intake, utterance):
         for piece in source:
-            for _ in utterance.feed_in_steps(piece):
+            for _ in intake.feed_in_steps(piece):
                 while utterance.full:
                     utterance.wake_writer.wait()
             if utterance.closed:
                 break
 
 
-async def _pump_async(source: AsyncIterable[str], utterance: Utterance) -> None:
-    with _ending(utterance):
+async def _pump_async(source: AsyncIterable[str], intake: Intake, utterance: Utterance) -> None:
+    with _ending(intake, utterance):
         async for piece in source:
-            for more in utterance.feed_in_steps(piece):
+            for more in intake.feed_in_steps(piece):
                 if more:
                     await asyncio.sleep(0)
                 while utterance.full:

@@ -1,19 +1,16 @@
-"""One request on its way through the engine: text or planned segments in, finished chunks out.
+"""One request on its way through the engine: planned segments in, finished chunks out.
 
 It has no thread and never waits. Any thread may write to it, and its reader calls `take` when woken.
 """
 
 from __future__ import annotations
 
-import contextlib
 import logging
 import math
 import os
-import re
 import threading
-import time
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Protocol
@@ -21,13 +18,15 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from omnivoice_rt.runtime.audio.finishing import Edges, Finisher, gain_for
+from omnivoice_rt.runtime.audio.silence import Samples
+from omnivoice_rt.runtime.audio.word_times import estimate_times
 from omnivoice_rt.runtime.engine.job import Job, Rendered
 from omnivoice_rt.runtime.errors import EngineError, InvalidRequest, refuse_after_fork
 from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.rendering.timeline import Timeline
 from omnivoice_rt.runtime.rendering.wakeup import Wakeup
 from omnivoice_rt.runtime.speech import Chunk, Word
-from omnivoice_rt.runtime.text.plan import PlannedSegment, StreamPlanner
+from omnivoice_rt.runtime.text.plan import PlannedSegment
 from omnivoice_rt.runtime.voices.samples import choose_sample
 from omnivoice_rt.runtime.voices.voice import Voice
 
@@ -44,12 +43,6 @@ LIVE_SEGMENTS_AHEAD = 2
 PASSES_IN_HAND = 3
 # A source of text is read no further while this many of its segments wait.
 SEGMENTS_READ_AHEAD = 8
-# About three hours. Text that is pushed cannot be held back, so it is refused instead.
-MAX_PENDING_FRAMES = 270_000
-# One step of planning, as written and as spoken.
-CHARACTERS_AT_ONCE = 2_000
-# Seconds past the idle flush that a last number waits: "$1" may be the start of "$1,250.00".
-NUMBER_WAIT = 3.0
 
 
 class Cache(Protocol):
@@ -67,7 +60,7 @@ class _Task:
 
 
 class Utterance:
-    """With no `segments`, its text is fed. Utterances that are read together share `wake` and `timeline`."""
+    """With no `segments`, an `Intake` adds them. Those that are read together share `wake` and `timeline`."""
 
     def __init__(
         self,
@@ -79,7 +72,6 @@ class Utterance:
         *,
         live: bool,
         cache: Cache | None = None,
-        idle_flush: float | None = None,
         wake: Wakeup | None = None,
         timeline: Timeline | None = None,
     ) -> None:
@@ -89,43 +81,38 @@ class Utterance:
         """Segments are started until those under way have this many rows."""
         self.pending_frames = 0
         """Planned and not yet taken."""
-        self.closed = self._ended = False
+        self.closed = self.ended = False
         self._prompter, self._engine, self._live, self._cache = prompter, engine, live, cache
         self._frame_rate, self._codebooks = checkpoint.codec.frame_rate, checkpoint.backbone.codebooks
-        # Planning takes the first lock and only briefly the second, so that it never holds the reader up.
-        self._text_lock, self._lock, self._pid = threading.Lock(), threading.RLock(), os.getpid()
+        self._lock, self._pid = threading.RLock(), os.getpid()
         self._failure: BaseException | None = None
-        self._waiting: deque[tuple[PlannedSegment, Edges]] = deque()
+        self.waiting: deque[tuple[PlannedSegment, Edges]] = deque()
         self._running: deque[tuple[PlannedSegment, Edges, _Task]] = deque()
         self._running_rows = 0
-        self._final_pause = 0.0  # Seconds of a <break> that came after the last segment of fed text.
+        self.final_pause = 0.0  # Seconds of a <break> that came after the last segment of fed text.
         self._timeline = timeline or Timeline(live=live)
         self._finisher = Finisher(request.options, self.sample_rate, live=live)
         self._repeats: Counter[int] = Counter()
         self._opens = True
+        self._samples = 0  # taken so far
         self._voice = request.voice
         # With no voice given, a sample is spoken first and becomes the voice of every other segment.
         self._sample_plan: tuple[str, int] | None = None
         self._sample: _Task | None = None
-        self._idle_flush = idle_flush
-        self._flush_at: float | None = None
-        self._holds_number = False
-        self._interrupts = self._characters = 0
         self._is_fed = segments is None
-        self._planner = request.planner() if self._is_fed else None
         if segments is not None:
-            self._add(segments, ends=True)
+            self.add(segments, ends=True)
 
     @property
     def finished(self) -> bool:
         """Whether the reader has had everything, a failure included."""
-        with self._locked():
-            is_spoken = self._ended and not self.pending_frames and not self._final_pause
+        with self.locked():
+            is_spoken = self.ended and not self.pending_frames and not self.final_pause
             return self._failure is None and (self.closed or is_spoken)
 
     @property
     def full(self) -> bool:
-        return len(self._waiting) >= SEGMENTS_READ_AHEAD
+        return len(self.waiting) >= SEGMENTS_READ_AHEAD
 
     @property
     def held_rows(self) -> int:
@@ -138,68 +125,32 @@ class Utterance:
         tasks = (task for task in self._tasks() if not task.future.done())
         return sum(task.job.rows * task.job.options.num_step for task in tasks)
 
-    def feed(self, piece: str, max_characters: int | None = None) -> bool:
-        """Whether some of the text is left for another call, past `max_characters` as spoken."""
-        with self._planning() as planner:
-            if planner is None:
-                state = "'s text has already ended" if self._ended else " is closed"
-                raise InvalidRequest("text", f"the stream{state}")
-            if self.pending_frames > MAX_PENDING_FRAMES:
-                raise InvalidRequest("text", "hours of it are waiting to be spoken; read the audio first")
-            segments = planner.feed(piece, max_characters)
-            with self._locked():
-                if planner is self._planner and not self.closed:  # It may have been interrupted meanwhile.
-                    # The reader may be asleep with no time set for a flush, or a later one.
-                    must_wake = self._flush_at is None or self._holds_number
-                    if self._idle_flush is not None:
-                        self._flush_at, self._holds_number = time.monotonic() + self._idle_flush, False
-                    if segments or must_wake:
-                        self._add(segments)
-                        self.submit()
-                        self.wake_reader()
-            return planner.unread
-
-    def feed_in_steps(self, piece: str) -> Iterator[bool]:
-        """`feed`, a little at a time. After each step it says whether there is more. An interrupt ends it."""
-        if not isinstance(piece, str):
-            raise InvalidRequest("text", f"each piece must be str, not {type(piece).__name__}")
-        at, unread, interrupts = 0, False, self._interrupts
-        while (unread or at < len(piece)) and interrupts == self._interrupts:
-            part = "" if unread else piece[at : at + CHARACTERS_AT_ONCE]
-            at, unread = at + len(part), self.feed(part, CHARACTERS_AT_ONCE)
-            yield unread or at < len(piece)
-
-    def flush(self, *, idle: bool = False, ends: bool = False) -> None:
-        with self._planning() as planner:
-            if planner is None or (idle and self.seconds_to_flush() != 0):
-                return
-            keep_number = idle and not self._holds_number
-            segments = planner.flush(idle=idle, keep_number=keep_number)
-            with self._locked():
-                if planner is self._planner and not self.closed:
-                    self._holds_number = keep_number and planner.holds_number
-                    self._flush_at = time.monotonic() + NUMBER_WAIT if self._holds_number else None
-                    self._final_pause = planner.trailing_pause if ends else 0.0
-                    self._add(segments, closes=True, ends=ends)
-                self._ended = ends
-                self.submit()
-            self.wake_reader()
-
-    def seconds_to_flush(self) -> float | None:
-        """Until an unfinished sentence is spoken as it stands. While segments wait, it need not be."""
-        flush_at = self._flush_at
-        return None if flush_at is None or self._waiting else max(0.0, flush_at - time.monotonic())
+    def add(self, segments: Sequence[PlannedSegment], *, closes: bool = False, ends: bool = False) -> None:
+        """Queue segments. Silence follows if the last one `closes`, and nothing more at all if it `ends`."""
+        closes, self.ended = closes or ends, ends
+        if segments and self._voice is None and self._sample_plan is None:
+            if ends and len(segments) == 1:
+                self._sample_plan = segments[0].text, segments[0].frames
+            else:
+                chosen = choose_sample(segments, self.request.language)
+                self._sample_plan = self._cache.sample(chosen) if self._cache else chosen
+        for count, segment in enumerate(segments, 1):
+            last = closes and count == len(segments)
+            edges = Edges(self._opens, last, segment.pause_before, segment.pause_after)
+            self.waiting.append((segment, edges))
+            self.pending_frames += segment.frames
+            self._opens = False
+        self._opens |= closes
 
     def interrupt(self) -> None:
         """Forget all that has not been taken, and free its rows. A voice that was found is kept."""
-        with self._locked():
+        with self.locked():
             for task in self._tasks():
                 task.future.cancel()
-            self._waiting.clear()
+            self.waiting.clear()
             self._running.clear()
-            self._sample = self._sample_plan = self._flush_at = self._planner = None
-            self._interrupts += 1
-            self._running_rows, self.pending_frames, self._final_pause = 0, 0, 0.0
+            self._sample = self._sample_plan = None
+            self._running_rows, self.pending_frames, self.final_pause = 0, 0, 0.0
             self._opens = True
             self._timeline.restart()
         self.wake_reader()
@@ -209,16 +160,16 @@ class Utterance:
         """Stop for good. The reader is given `failure`, if there is one."""
         if os.getpid() != self._pid:  # Its work is the parent's.
             return
-        with self._locked():
+        with self.locked():
             if not self.closed:
                 self.closed, self._failure = True, failure
                 self.interrupt()
 
     def submit(self, most: float = math.inf) -> None:
         """Start waiting segments, up to the window. After `most` of them, the reader is woken to go on."""
-        with self._locked():
+        with self.locked():
             try:
-                while self._waiting and self._running_rows < self.window and self._has_voice():
+                while self.waiting and self._running_rows < self.window and self._has_voice():
                     if self._live and len(self._running) >= LIVE_SEGMENTS_AHEAD:
                         break
                     if (most := most - 1) < 0:
@@ -231,7 +182,7 @@ class Utterance:
 
     def take(self, most_starts: float = math.inf) -> Chunk | None:
         """The next chunk, if it is ready."""
-        with self._locked():
+        with self.locked():
             if (failure := self._failure) is not None:
                 self._failure = None
                 raise failure
@@ -242,43 +193,16 @@ class Utterance:
             self.wake_writer()
         return chunk
 
-    def _locked(self) -> threading.RLock:
+    def locked(self) -> threading.RLock:
         refuse_after_fork(self._pid)
         return self._lock
 
-    @contextlib.contextmanager
-    def _planning(self) -> Iterator[StreamPlanner | None]:
-        """The planner, for one writer at a time. None if no more text is taken."""
-        refuse_after_fork(self._pid)
-        with self._text_lock:
-            is_open = not self.closed and not self._ended
-            if is_open and (planner := self._planner) is None:
-                planner = self._planner = self.request.planner()
-            yield planner if is_open else None
-
     def _tasks(self) -> list[_Task]:
-        with self._locked():
+        with self.locked():
             return [task for _, _, task in self._running] + ([self._sample] if self._sample else [])
 
-    def _add(self, segments: Sequence[PlannedSegment], *, closes: bool = False, ends: bool = False) -> None:
-        """Queue segments. Silence follows if the last one `closes`, and nothing more at all if it `ends`."""
-        closes, self._ended = closes or ends, ends
-        if segments and self._voice is None and self._sample_plan is None:
-            if ends and len(segments) == 1:
-                self._sample_plan = segments[0].text, segments[0].frames
-            else:
-                chosen = choose_sample(segments, self.request.language)
-                self._sample_plan = self._cache.sample(chosen) if self._cache else chosen
-        for count, segment in enumerate(segments, 1):
-            last = closes and count == len(segments)
-            edges = Edges(self._opens, last, segment.pause_before, segment.pause_after)
-            self._waiting.append((segment, edges))
-            self.pending_frames += segment.frames
-            self._opens = False
-        self._opens |= closes
-
     def _start_next(self) -> None:
-        segment, edges = self._waiting.popleft()
+        segment, edges = self.waiting.popleft()
         repeat = self._repeats[hash(segment.text)]
         self._repeats[hash(segment.text)] += 1
         if self._sample and (segment.text, segment.frames) == self._sample_plan:
@@ -290,8 +214,8 @@ class Utterance:
         self._timeline.extend(segment.frames / self._frame_rate)
 
     def _finish_next(self) -> Chunk | None:
-        if self._final_pause and not self.pending_frames:
-            seconds, self._final_pause = self._final_pause, 0.0
+        if self.final_pause and not self.pending_frames:
+            seconds, self.final_pause = self.final_pause, 0.0
             audio, start = self._finisher.silence(seconds)
             return Chunk("", start, start, np.zeros((self._codebooks, 0), np.int32), audio)
         if self._voice is None or not self._running or not self._running[0][2].future.done():
@@ -302,12 +226,11 @@ class Utterance:
         self.pending_frames -= segment.frames
         audio, start, end = self._finisher.finish(rendered.audio, self._voice.gain, edges)
         self._timeline.extend(len(audio) / self.sample_rate - segment.frames / self._frame_rate)
-        step, offset = (end - start) / len(segment.text), self._characters
-        self._characters += len(segment.text) + 1
-        words = tuple(
-            Word(word[0], offset + word.start(), start + step * word.start(), start + step * word.end())
-            for word in re.finditer(r"\S+", segment.text)
-        )
+        speech = audio[
+            round(start * self.sample_rate) - self._samples : round(end * self.sample_rate) - self._samples
+        ]
+        self._samples += len(audio)
+        words = _timed_words(segment, speech, self.sample_rate, start, end)
         return Chunk(segment.text, start, end, rendered.codes, audio, words=words)
 
     def _has_voice(self) -> bool:
@@ -346,3 +269,14 @@ class Utterance:
         if self._cache:
             self._cache.keep(task.job, rendered)
         return rendered
+
+
+def _timed_words(
+    segment: PlannedSegment, speech: Samples, rate: int, start: float, end: float
+) -> tuple[Word, ...]:
+    words = segment.words()
+    times = estimate_times(speech, rate, segment.text, [(word.first, word.last) for word in words])
+    return tuple(
+        Word(word.text, word.offset, min(start + first, end), min(start + last, end))
+        for word, (first, last) in zip(words, times, strict=True)
+    )
