@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from omnivoice_rt import InvalidRequest
+from omnivoice_rt.runtime.audio import wav
 from omnivoice_rt.runtime.audio.encoding import AudioEncoder, audio_file, encode_audio
 from omnivoice_rt.runtime.audio.formats import FORMATS
 
@@ -59,7 +60,7 @@ def test_resampling_has_no_seam(rate):
 def test_bare_pcm_is_the_wav_without_its_header_and_saturates():
     audio = tone() * 3
     pcm = encode_audio(audio, RATE, "pcm")
-    assert encode_audio(audio, RATE, "wav").endswith(pcm)
+    assert encode_audio(audio, RATE, "wav")[44:] == pcm
     np.testing.assert_allclose(np.frombuffer(pcm, "<i2") / 32768, audio.clip(-1, 1), atol=4e-5)
 
 
@@ -68,35 +69,17 @@ def test_opus_holds_back_only_a_few_pages():
     assert len(audio) / 48_000 > 0.42
 
 
-class Hollow:
-    """A file that keeps its first bytes and forgets the rest."""
-
-    def __init__(self):
-        self.head, self.position = bytearray(80), 0
-
-    def write(self, data):
-        if self.position < len(self.head):
-            kept = data[: len(self.head) - self.position]
-            self.head[self.position : self.position + len(kept)] = kept
-        self.position += len(data)
-        return len(data)
-
-    def seek(self, offset, whence=0):
-        self.position = offset + (self.position if whence == 1 else 0)
-        return self.position
-
-    def tell(self):
-        return self.position
-
-
-def test_a_wav_past_4_gib_records_its_length():
-    file, block = Hollow(), np.zeros(2**20, np.float32)
-    encoder = AudioEncoder("wav", RATE, file=file)
-    for _ in range(2049):
-        encoder.encode(block)
-    encoder.finish()
-    assert (file.head[:4], file.head[12:16]) == (b"RF64", b"ds64")
-    assert struct.unpack_from("<QQ", file.head, 28) == (2049 * 2**21, 2049 * 2**20)
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_a_wav_too_long_for_the_plain_header_becomes_rf64(monkeypatch, tmp_path, on_disk):
+    monkeypatch.setattr(wav, "MOST_PLAIN_DATA", 1_000)
+    monkeypatch.setattr(wav, "BLOCK_BYTES", 4_096)
+    with audio_file(path := tmp_path / "long.wav", RATE) as encoder:
+        encoder.encode(tone())
+    data = path.read_bytes() if on_disk else encode_audio(tone(), RATE, "wav")
+    pcm = encode_audio(tone(), RATE, "pcm")
+    assert (data[:4], data[12:16], data[80:]) == (b"RF64", b"ds64", pcm)
+    assert struct.unpack_from("<QQQ", data, 20) == (len(data) - 8, len(pcm), len(pcm) // 2)
+    np.testing.assert_allclose(decoded(data, "wav", RATE)[0], tone(), atol=4e-5)
 
 
 @pytest.mark.parametrize(

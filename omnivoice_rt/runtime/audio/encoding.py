@@ -13,6 +13,7 @@ import numpy as np
 from omnivoice_rt.runtime.atomic import atomic_file
 from omnivoice_rt.runtime.audio.formats import FORMATS, HIGHEST_RATE, LOWEST_RATE, format_of
 from omnivoice_rt.runtime.audio.silence import Samples
+from omnivoice_rt.runtime.audio.wav import WavWriter
 from omnivoice_rt.runtime.errors import InvalidRequest
 
 
@@ -34,11 +35,17 @@ class AudioEncoder:
     """Encodes mono float samples piece by piece, resampling with no seam between the pieces.
 
     `encode` and `finish` return the bytes to send next. Given a seekable `file`, they write there instead,
-    and `finish` puts the true length in the header.
+    and `finish` puts the true length in the header. `wav_samples` is the bare format that a WAV holds.
     """
 
     def __init__(
-        self, format: str, source_rate: int, sample_rate: int | None = None, file: BinaryIO | None = None
+        self,
+        format: str,
+        source_rate: int,
+        sample_rate: int | None = None,
+        file: BinaryIO | None = None,
+        *,
+        wav_samples: str = "pcm",
     ) -> None:
         if format not in FORMATS:
             raise InvalidRequest("format", f"must be one of {', '.join(FORMATS)}")
@@ -46,14 +53,16 @@ class AudioEncoder:
         if not LOWEST_RATE <= self.sample_rate <= HIGHEST_RATE:
             raise InvalidRequest("sample_rate", f"must be from {LOWEST_RATE} to {HIGHEST_RATE}")
         self.media_type = FORMATS[format].media_type
-        self._format = format
+        self._format = wav_samples if format == "wav" else format
         self._source_rate = source_rate
         self._position = 0
         self._pipe = _Pipe()
-        self._sink = file or self._pipe
+        self._is_streamed = file is None
+        self._wav = WavWriter(file or self._pipe, wav_samples, self.sample_rate) if format == "wav" else None
+        self._sink: Any = self._wav or file or self._pipe
         self._container: Any = None
         # Bare samples at the model's rate are what most calls ask for, and need no FFmpeg.
-        if format not in ("pcm", "f32") or self.sample_rate != source_rate:
+        if self._format not in ("pcm", "f32") or self.sample_rate != source_rate:
             self._open_container()
 
     def _open_container(self) -> None:
@@ -67,7 +76,7 @@ class AudioEncoder:
             usable = ", ".join(str(rate) for rate in rates if LOWEST_RATE <= rate <= HIGHEST_RATE)
             raise InvalidRequest("sample_rate", f"{self._format} takes only {usable}")
         options = {**spec.options, "fflags": "+bitexact"}
-        if self._sink is self._pipe:
+        if self._is_streamed:
             options["flush_packets"] = "1"
             if self._format == "m4a":
                 options |= {"movflags": "empty_moov+default_base_moof", "frag_duration": "100000"}
@@ -96,6 +105,9 @@ class AudioEncoder:
         if container is not None:
             with container:
                 container.mux(self._stream.encode(None))
+        wav, self._wav = self._wav, None
+        if wav and not self._is_streamed:
+            wav.state_length()
         return self._pipe.drain()
 
 

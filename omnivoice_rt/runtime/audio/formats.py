@@ -22,7 +22,7 @@ class Format:
 
 
 FORMATS = {
-    "wav": Format("wav", "pcm_s16le", "audio/wav", {"rf64": "auto"}),
+    "wav": Format("s16le", "pcm_s16le", "audio/wav"),  # Its header is ours: see wav.py.
     "flac": Format("flac", "flac", "audio/flac"),
     "mp3": Format("mp3", "libmp3lame", "audio/mpeg", bit_rate=64_000),
     "aac": Format("adts", "aac", "audio/aac", bit_rate=64_000),
