@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 
 from omnivoice_rt.runtime.errors import InvalidRequest
-from omnivoice_rt.server.speaking import Piece, Speaking
+from omnivoice_rt.server.speaking import BRIEF_SILENCE, Piece, Speaking
 
 MAX_OPEN_FLUSHES = 10_000
 
@@ -64,6 +64,8 @@ class Conversation:
 
     async def _feed(self, text: str) -> None:
         self._take_text(text)
+        if text.strip():
+            self.speaking.silence = BRIEF_SILENCE
         step = partial(next, self._stream.feed_in_steps(text), False)
         while await self._plan(step):
             pass
@@ -81,6 +83,7 @@ class Conversation:
     async def _interrupt(self) -> None:
         self._stream.interrupt()
         self._flushes.clear()
+        self.speaking.silence = 0.0
         async with self._turn:
             if tail := await self.speaking.restart():
                 await self._send(Piece(tail))

@@ -26,8 +26,11 @@ from omnivoice_rt.runtime.options import OPTIONS, Options
 from omnivoice_rt.runtime.rendering.request import Request
 from omnivoice_rt.runtime.rendering.stream import SEGMENTS_STARTED_IN_LOOP
 from omnivoice_rt.runtime.speech import Segment
-from omnivoice_rt.runtime.text.plan import PlannedSegment, warm_up
+from omnivoice_rt.runtime.text.languages import optional_language
+from omnivoice_rt.runtime.text.plan import NothingToSay, PlannedSegment, warm_up
+from omnivoice_rt.runtime.voices.samples import SENTENCES
 from omnivoice_rt.runtime.voices.store import VoiceStore
+from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.admission import Admission
 from omnivoice_rt.server.calls import Call
 from omnivoice_rt.server.conversation import Conversation
@@ -37,7 +40,7 @@ from omnivoice_rt.server.logs import log, trace_of
 from omnivoice_rt.server.metrics import Metrics
 from omnivoice_rt.server.planning import Planning
 from omnivoice_rt.server.settings import Settings
-from omnivoice_rt.server.speaking import Order, Speaking, check_reply_length
+from omnivoice_rt.server.speaking import BRIEF_SILENCE, Order, Speaking, check_reply_length
 from omnivoice_rt.server.status import CallFailed, Code, failure_of
 from omnivoice_rt.server.voices import Voices
 
@@ -147,6 +150,14 @@ class Service:
         rest = {word: reading for word, reading in self._pronunciations.items() if word.lower() not in own}
         return dataclasses.replace(options, pronunciations=rest | own)
 
+    async def steady_voice(self, options: Options) -> Voice:
+        """For clients that name no voice and make a call for each sentence: all get the same speaker."""
+        language = optional_language(options.language)
+        language = language if language in SENTENCES else None
+        return await self.voices.designed(
+            Options(language, options.instruct, seed=options.seed or 0), live=True
+        )
+
     async def speak(
         self, call: Call, text: str, order: Order, *, live: bool, whole: bool = False
     ) -> Speaking:
@@ -156,7 +167,12 @@ class Service:
         request, frame_rate = self._request(order), self.tts.checkpoint.codec.frame_rate
 
         def plan(max_characters: int) -> tuple[list[PlannedSegment], float]:
-            segments = request.plan(text, live=live, max_characters=max_characters)
+            try:
+                segments = request.plan(text, live=live, max_characters=max_characters)
+            except NothingToSay:
+                if not text.strip():
+                    raise
+                return [], _silence_for(request, text)
             return segments, sum(s.pause_before + s.frames / frame_rate + s.pause_after for s in segments)
 
         segments, seconds = await self._planning.whole(plan, len(text), live=live)
@@ -166,19 +182,24 @@ class Service:
         self.admission.admit(call, seconds * frame_rate, order.options.num_step, live=live)
         render = partial(self.tts.render, request, segments, live=live)
         stream = render() if len(segments) <= SEGMENTS_STARTED_IN_LOOP else await asyncio.to_thread(render)
-        return Speaking(call, stream, order, self.metrics, live=live)
+        speaking = Speaking(call, stream, order, self.metrics, live=live)
+        speaking.silence = 0.0 if segments else seconds
+        return speaking
 
     async def speak_whole(self, call: Call, text: str, order: Order) -> tuple[Speaking, bytes, list[Segment]]:
         """For one reply that holds it all: a complete file, and its segments."""
         speaking = await self.speak(call, text, order, live=False, whole=True)
         return speaking, *await speaking.whole(self.settings.max_reply)
 
-    async def converse(self, call: Call, order: Order, *, live: bool = True) -> Conversation:
-        """Start on text that will arrive in pieces."""
+    async def converse(
+        self, call: Call, order: Order, *, live: bool = True, idle_flush: float | None = None
+    ) -> Conversation:
+        """Start on text that will arrive in pieces. An unfinished sentence waits `idle_flush` for more."""
         self.admission.check(live=live)
         self.admission.admit(call, math.inf, order.options.num_step, live=live)
         request, plan = self._request(order), partial(self._planning.step, live=live)
-        stream = await plan(partial(self.tts.render, request, None, live=live))
+        wait = {} if idle_flush is None else {"idle_flush": idle_flush}
+        stream = await plan(partial(self.tts.render, request, None, live=live, **wait))
         speaking = Speaking(call, stream, order, self.metrics, live=live)
         return Conversation(speaking, partial(self._take_text, call), plan)
 
@@ -236,3 +257,13 @@ class Service:
         seconds = round(time.monotonic() - call.started, 4)
         level = logging.ERROR if code is Code.INTERNAL else logging.INFO
         log("call", level, id=call.id, method=call.method, code=code.name, seconds=seconds, **call.facts)
+
+
+def _silence_for(request: Request, text: str) -> float:
+    """The seconds of a text that has no word: those that it asks for, or else a brief silence."""
+    if request.options.duration is not None:
+        return request.options.duration
+    planner = request.planner()
+    planner.feed(text)
+    planner.flush()
+    return planner.trailing_pause or BRIEF_SILENCE

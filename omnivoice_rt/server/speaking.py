@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from omnivoice_rt.runtime.audio.encoding import AudioEncoder
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
@@ -23,6 +25,10 @@ from omnivoice_rt.server.metrics import Metrics
 PIECE_BYTES = 1 << 20
 # Audio is encoded this much at a time, which bounds what a slow reader holds, and the event loop's work.
 SAMPLES_AT_ONCE = PIECE_BYTES // 4
+# A streamed WAV of one segment, up to this long, is sent with its length in its header.
+MAX_FILE_SECONDS = 40
+# Seconds of audio for text with no word in it, such as an emoji. Frameworks take no audio for a failure.
+BRIEF_SILENCE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Order:
     options: Options
     format: str
     sample_rate: int | None
+    wav_samples: str = "pcm"
+    """The bare format of a WAV's samples."""
 
     def bytes_for(self, seconds: float, model_rate: int) -> int:
         """At most: a format that compresses counts as 16-bit samples."""
@@ -51,12 +59,16 @@ class Speaking:
 
     def __init__(self, call: Call, stream: Stream, order: Order, metrics: Metrics, *, live: bool) -> None:
         self.stream = call.resources.enter_context(stream)
-        self._open_encoder = partial(AudioEncoder, order.format, stream.sample_rate, order.sample_rate)
+        self._open_encoder = partial(
+            AudioEncoder, order.format, stream.sample_rate, order.sample_rate, wav_samples=order.wav_samples
+        )
         self._encoder = self._open_encoder()
-        self.seed = stream.seed
+        self.seed, self.format = stream.seed, order.format
         self.sample_rate, self.media_type = self._encoder.sample_rate, self._encoder.media_type
         self.seconds = 0.0
         """Of audio so far."""
+        self.silence = 0.0
+        """Seconds to give if the text ends with nothing said."""
         self._call, self._metrics, self._live = call, metrics, live
         self._is_plain = order.format in ("pcm", "f32") and self.sample_rate == stream.sample_rate
         self._reading = False
@@ -69,6 +81,9 @@ class Speaking:
 
     async def pieces(self) -> AsyncIterator[Piece]:
         while chunk := await self.next_chunk():
+            if self.format == "wav" and self._is_all(chunk):
+                yield Piece(await asyncio.to_thread(self._as_file, chunk), [chunk] if chunk.frames else [])
+                return
             async for piece in self.encode(chunk):
                 yield piece
         if tail := await self.finish():
@@ -90,7 +105,7 @@ class Speaking:
     async def next_chunk(self) -> Chunk | None:
         came_at, was_owed = time.monotonic(), self.stream.pending_frames > 0
         self._reading = True
-        chunk = await anext(self.stream, None)
+        chunk = await anext(self.stream, None) or self._silent_chunk()
         self._reading = False
         self._call.active_at = now = time.monotonic()
         if chunk is not None:
@@ -134,6 +149,22 @@ class Speaking:
         self._call.active_at = now = time.monotonic()
         if not self.stream.pending_frames:
             self._asked_at = now
+
+    def _is_all(self, chunk: Chunk) -> bool:
+        """Whether a whole text's reply is this one chunk, and is short enough to encode at once."""
+        is_first = self.seconds == len(chunk.audio) / self.stream.sample_rate
+        return is_first and not self.stream.pending_frames and self.seconds <= MAX_FILE_SECONDS
+
+    def _as_file(self, chunk: Chunk) -> bytes:
+        encoder = self._open_encoder(file := io.BytesIO())
+        encoder.encode(chunk.audio)
+        encoder.finish()
+        return file.getvalue()
+
+    def _silent_chunk(self) -> Chunk | None:
+        if self.seconds or not (samples := round(self.silence * self.stream.sample_rate)):
+            return None
+        return Chunk("", 0.0, 0.0, np.zeros((0, 0), np.int32), np.zeros(samples, np.float32))
 
     async def _off_the_loop(self, work: Callable[..., bytes], *arguments: Any) -> bytes:
         return work(*arguments) if self._is_plain else await asyncio.to_thread(work, *arguments)

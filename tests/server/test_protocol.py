@@ -1,3 +1,6 @@
+import asyncio
+import contextlib
+import queue
 import re
 import subprocess
 import sys
@@ -8,10 +11,14 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor as Field
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from omnivoice_rt import InvalidRequest
 from omnivoice_rt.runtime.options import OPTIONS
 from omnivoice_rt.server.proto import omnivoice_pb2 as pb
 from omnivoice_rt.server.proto.conversions import options_in, options_message
+from omnivoice_rt.server.rpc import wire
 
 ROOT = Path(__file__).parents[2]
 PROTO = ROOT / pb.DESCRIPTOR.name
@@ -66,6 +73,8 @@ def test_reflection_describes_every_service(server, channel):
         ([], "request"),
         ([pb.SynthesizeRequest(text="Hi.", config={"encoding": 99}).SerializeToString()], "encoding"),
         ([b"\x0a\x02Hi\x12\x05\x1a\x03\xa0\x06\x01"], "options"),  # Field 100 of a later release.
+        ([b"\x12\x04\x1a\x02\x42\x00" * 20_000], "request"),  # Too many fields, most of them inner ones.
+        ([b"\xff" * 100_000], "request"),
     ],
 )
 def test_what_our_own_client_would_never_send_is_refused(server, channel, messages, field):
@@ -73,6 +82,36 @@ def test_what_our_own_client_would_never_send_is_refused(server, channel, messag
         channel(server).stream_unary("/omnivoice.v1.TextToSpeech/Synthesize")(iter(messages))
     assert caught.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert caught.value.details().startswith(f"{field}: ")
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.binary(max_size=40), st.integers(0, 2**63 - 1), st.floats(0, 9), st.integers(0, 70_000))
+def test_large_messages_are_read_and_written_as_protobuf_does(junk, seed, speed, size):
+    options = {"seed": seed, "speed": speed, "pronunciations": {"a": "b"}}
+    request = pb.SynthesizeRequest(text="a" * wire.SMALL_BYTES, config={"options": options})
+    data = request.SerializeToString()
+    assert asyncio.run(wire.parse(data, pb.SynthesizeRequest)) == request
+    with contextlib.suppress(InvalidRequest):
+        parsed = asyncio.run(wire.parse(data + junk, pb.SynthesizeRequest))
+        assert parsed == pb.SynthesizeRequest.FromString(data + junk)
+    written = wire.with_audio(pb.SynthesizeResponse(seed=seed), bytes(size))
+    assert pb.SynthesizeResponse.FromString(written) == pb.SynthesizeResponse(seed=seed, audio=bytes(size))
+
+
+def test_a_full_table_of_pronunciations_is_not_too_many_fields(client):
+    assert client.say("Hi.", pronunciations={f"word{n}": "reading" for n in range(5_000)}).audio
+
+
+@pytest.mark.parametrize(("method", "timeouts"), [("Converse", 1), ("Synthesize", 1), ("CreateVoice", 7)])
+def test_only_an_upload_has_longer_for_its_first_message(server, channel, until, method, timeouts):
+    requests = queue.SimpleQueue()
+    call = channel(server).stream_stream(f"/omnivoice.v1.TextToSpeech/{method}")(iter(requests.get, None))
+    (ours,) = until(lambda: [one for one in list(server.service.calls) if one.awaits_client()])
+    ours.active_at -= 300 * (timeouts - 1)
+    assert not ours.is_idle(300)
+    ours.active_at -= 301
+    assert call.code() == grpc.StatusCode.DEADLINE_EXCEEDED
+    requests.put(None)
 
 
 def test_the_client_imports_nothing_of_the_server_or_the_model():

@@ -31,6 +31,25 @@ def test_synthesize_with_the_clients_defaults(service, client):
     assert response.meta.processed_text == "Gate twelve."
 
 
+def test_words_are_timed_in_milliseconds_if_asked_for(service, client):
+    text, asked = "The gate is open.\n\nPlease board.", {"enable_word_time_offsets": True}
+    words = [word for one in client.say(text, voice="ann", language="en").segments for word in one.words]
+    timed = service.synthesize(text, "ann", **asked).meta.words
+    assert [(one.word, one.start_time, one.end_time) for one in timed] == [
+        (word.text, round(word.start * 1000), round(word.end * 1000)) for word in words
+    ]
+    streamed = [one for reply in service.synthesize_online(text, "ann", **asked) for one in reply.meta.words]
+    assert [one.word for one in streamed] == [one.word for one in timed] == text.split()
+    assert not service.synthesize(text, "ann").meta.words
+
+
+@pytest.mark.parametrize("text", ["👍", "…"])
+def test_a_sentence_with_no_word_is_a_brief_silence(service, text):
+    settings = {"voice_name": "ann", "sample_rate_hz": 24_000}
+    assert service.synthesize(text, **settings).audio == bytes(9_600)
+    assert b"".join(reply.audio for reply in service.synthesize_online([text], **settings)) == bytes(9_600)
+
+
 @pytest.mark.parametrize("encoding", [AudioEncoding.OGGOPUS, AudioEncoding.FLAC])
 def test_containers_decode(service, encoding):
     replies = service.synthesize_online(["Good day.", "Come in."], "ann", encoding=encoding)

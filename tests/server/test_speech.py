@@ -22,6 +22,27 @@ def test_a_reply_is_what_the_python_api_gives(serve, tts, store):
         (s.text, s.start, s.end) for s in speech.segments
     ]
     assert reply.segments[0].text == "Gate twelve is open."
+    assert words_of([reply]) == words_of([speech]) != []
+
+
+def words_of(replies):
+    words = (word for reply in replies for segment in reply.segments for word in segment.words)
+    return [(word.text, word.offset, word.start, word.end) for word in words]
+
+
+def test_streams_and_conversations_have_the_callers_words(client, quick, store):
+    text = "The gate is open. Please board now, and mind the gap."
+    expected = words_of([quick.stream(text, voice=store.get("ann")).collect()])
+    assert [word for word, *_ in expected] == text.split()
+    assert words_of(client.stream(text, voice="ann")) == expected
+    assert words_of(client.stream([text[:6], text[6:]], voice="ann")) == expected
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("👍", 0.2), ("…", 0.2), ('<break time="2s"/>', 2)])
+def test_text_with_no_word_is_a_silence(client, engine, text, seconds):
+    for replies in [client.say(text)], client.stream(text), client.stream([text]):
+        assert b"".join(reply.audio for reply in replies) == bytes(round(seconds * 48_000))
+    assert len(client.say("👍", duration=1).samples) == 24_000 and not engine.jobs
 
 
 def test_each_of_32_concurrent_requests_gets_the_audio_that_it_gets_alone(serve, tts):

@@ -34,7 +34,7 @@ class Reply:
     sample_rate: int
     seed: int
     segments: Sequence[pb.Segment]
-    """Those that start in it, each with `text`, `start` and `end`."""
+    """Those that start in it, each with `text`, `start`, `end` and `words`."""
 
     @classmethod
     def of(cls, response: pb.SynthesizeResponse, config: pb.SpeechConfig) -> Reply:

@@ -161,14 +161,28 @@ class Options(_message.Message):
     def __init__(self, language: _Optional[str] = ..., instruct: _Optional[str] = ..., speed: _Optional[float] = ..., duration: _Optional[float] = ..., seed: _Optional[int] = ..., denoise: bool = ..., normalize_text: bool = ..., pronunciations: _Optional[_Mapping[str, str]] = ..., paragraph_pause: _Optional[float] = ..., audio_chunk_duration: _Optional[float] = ..., audio_chunk_threshold: _Optional[float] = ..., num_step: _Optional[int] = ..., guidance_scale: _Optional[float] = ..., t_shift: _Optional[float] = ..., layer_penalty_factor: _Optional[float] = ..., position_temperature: _Optional[float] = ..., class_temperature: _Optional[float] = ..., preset: _Optional[str] = ..., prefix_refresh: _Optional[int] = ..., guidance_refresh: _Optional[int] = ..., postprocess_output: bool = ..., pad_duration: _Optional[float] = ..., fade_duration: _Optional[float] = ..., loudness: _Optional[float] = ...) -> None: ...
 
 class Segment(_message.Message):
-    __slots__ = ("text", "start", "end")
+    __slots__ = ("text", "start", "end", "words")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     START_FIELD_NUMBER: _ClassVar[int]
     END_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
     text: str
     start: float
     end: float
-    def __init__(self, text: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ...) -> None: ...
+    words: _containers.RepeatedCompositeFieldContainer[Word]
+    def __init__(self, text: _Optional[str] = ..., start: _Optional[float] = ..., end: _Optional[float] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ...) -> None: ...
+
+class Word(_message.Message):
+    __slots__ = ("text", "offset", "start", "end")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    offset: int
+    start: float
+    end: float
+    def __init__(self, text: _Optional[str] = ..., offset: _Optional[int] = ..., start: _Optional[float] = ..., end: _Optional[float] = ...) -> None: ...
 
 class Recording(_message.Message):
     __slots__ = ("audio", "transcript", "preprocess_prompt")

@@ -9,13 +9,17 @@ from typing import Any, ClassVar
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 from google.protobuf.message_factory import GetMessageClass
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.server.calls import Call
+from omnivoice_rt.server.rpc.wire import parse
 from omnivoice_rt.server.service import Service
 from omnivoice_rt.server.status import CallFailed
+
+Response = Message | bytes
+"""A message, which may be serialised already."""
 
 
 class Rpc:
@@ -28,29 +32,31 @@ class Rpc:
     async def read(self) -> Any:
         """The next request, or None after the last."""
         data = await self._context.read()
-        try:
-            return None if data is grpc.aio.EOF else self._request_type.FromString(data)
-        except DecodeError:
-            raise InvalidRequest("request", f"is not a valid {self._request_type.__name__}") from None
+        return None if data is grpc.aio.EOF else await parse(data, self._request_type)
 
     async def rest(self) -> AsyncIterator[Any]:
         while (request := await self.read()) is not None:
             yield request
 
-    async def write(self, response: Message) -> None:
+    async def write(self, response: Response) -> None:
         try:
-            await self._context.write(response.SerializeToString())
+            await self._context.write(_serialised(response))
             self.call.active_at = time.monotonic()
         except grpc.aio.BaseError:  # The client has gone, and gRPC has yet to cancel this task.
             raise asyncio.CancelledError from None
 
-    async def reply(self, response: Message) -> None:
+    async def reply(self, response: Response) -> None:
         """The one response. gRPC keeps it until the client reads it or leaves, even past the call's end."""
-        self.call.sending = sending = asyncio.create_task(self.write(response))
-        await self.call.from_client(asyncio.shield(sending), response.ByteSize())
+        data = _serialised(response)
+        self.call.sending = sending = asyncio.create_task(self.write(data))
+        await self.call.from_client(asyncio.shield(sending), len(data))
 
 
-Method = Callable[[Rpc, Any], Awaitable[Message | None]]
+def _serialised(response: Response) -> bytes:
+    return response if isinstance(response, bytes) else response.SerializeToString()
+
+
+Method = Callable[[Rpc, Any], Awaitable[Response | None]]
 """Takes the first request. It returns its one reply, or writes many."""
 
 
@@ -58,6 +64,8 @@ class Methods:
     """It has a `Method` of each name in its descriptor."""
 
     descriptor: ServiceDescriptor
+    uploads: ClassVar[tuple[str, ...]] = ()
+    """The methods whose request may take longer than the idle timeout to arrive."""
     keyless_replies: ClassVar[Mapping[str, Message]] = {}
     """A fixed reply, by method, for a client that sends no key where one is needed."""
 
@@ -78,6 +86,7 @@ def _served(service: Service, methods: Methods, descriptor: MethodDescriptor) ->
     name, request_type = descriptor.full_name, GetMessageClass(descriptor.input_type)
     method: Method = getattr(methods, descriptor.name)
     keyless_reply = methods.keyless_replies.get(descriptor.name) if service.keys else None
+    expected_bytes = service.settings.max_upload << 20 if descriptor.name in methods.uploads else 0
 
     async def serve(_requests: object, context: Any) -> None:
         metadata = dict(context.invocation_metadata())
@@ -89,7 +98,7 @@ def _served(service: Service, methods: Methods, descriptor: MethodDescriptor) ->
         try:
             with service.serving(call, metadata.get("authorization")):
                 rpc = Rpc(call, context, request_type)
-                if (request := await call.from_client(rpc.read(), service.settings.max_upload << 20)) is None:
+                if (request := await call.from_client(rpc.read(), expected_bytes)) is None:
                     raise InvalidRequest("request", "the call ended before its first message")
                 if (reply := await method(rpc, request)) is not None:
                     await rpc.reply(reply)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 
 from omnivoice_rt.runtime.errors import InvalidRequest
@@ -14,6 +15,7 @@ from omnivoice_rt.server.conversation import Signal
 from omnivoice_rt.server.proto import omnivoice_pb2 as pb
 from omnivoice_rt.server.proto.conversions import FORMATS, options_in, options_message
 from omnivoice_rt.server.rpc.methods import Methods, Rpc
+from omnivoice_rt.server.rpc.wire import with_audio
 from omnivoice_rt.server.service import Service
 from omnivoice_rt.server.speaking import Order, Piece, Speaking
 
@@ -25,13 +27,15 @@ ACKNOWLEDGEMENTS = {
 
 class TextToSpeech(Methods):
     descriptor = pb.DESCRIPTOR.services_by_name["TextToSpeech"]
+    uploads = ("CreateVoice",)
 
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    async def Synthesize(self, rpc: Rpc, request: pb.SynthesizeRequest) -> pb.SynthesizeResponse:
+    async def Synthesize(self, rpc: Rpc, request: pb.SynthesizeRequest) -> bytes:
         order = await self._order(request.config, live=False)
-        return _speech(*await self._service.speak_whole(rpc.call, request.text, order))
+        speaking, audio, segments = await self._service.speak_whole(rpc.call, request.text, order)
+        return await asyncio.to_thread(lambda: with_audio(_speech(speaking, b"", segments), audio))
 
     async def SynthesizeStream(self, rpc: Rpc, request: pb.SynthesizeStreamRequest) -> None:
         order = await self._order(request.config, live=not request.bulk)
@@ -112,10 +116,14 @@ class TextToSpeech(Methods):
 
 
 def _speech(speaking: Speaking, audio: bytes, segments: Iterable[Segment]) -> pb.SynthesizeResponse:
-    spoken = [pb.Segment(text=segment.text, start=segment.start, end=segment.end) for segment in segments]
     return pb.SynthesizeResponse(
-        audio=audio, segments=spoken, seed=speaking.seed, sample_rate=speaking.sample_rate
+        audio=audio, segments=map(_segment, segments), seed=speaking.seed, sample_rate=speaking.sample_rate
     )
+
+
+def _segment(segment: Segment) -> pb.Segment:
+    words = [pb.Word(text=one.text, offset=one.offset, start=one.start, end=one.end) for one in segment.words]
+    return pb.Segment(text=segment.text, start=segment.start, end=segment.end, words=words)
 
 
 async def _commands(rpc: Rpc) -> AsyncIterator[str | Signal]:

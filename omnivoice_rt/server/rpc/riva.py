@@ -5,21 +5,21 @@ Never import Riva's `health_pb2`: it declares the standard health messages again
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterable
+import asyncio
+from collections.abc import AsyncIterator, Sequence
 from typing import ClassVar
 
 from riva.client.proto import riva_tts_pb2 as riva
 from riva.client.proto.riva_tts_pb2 import SynthesizeSpeechRequest as Request
 
-from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.speech import Segment
-from omnivoice_rt.runtime.text.languages import optional_language
-from omnivoice_rt.runtime.voices.samples import SENTENCES
+from omnivoice_rt.runtime.text.plan import NothingToSay
 from omnivoice_rt.runtime.voices.voice import Voice
 from omnivoice_rt.server.conversation import Signal
 from omnivoice_rt.server.rpc import riva_fields as fields
 from omnivoice_rt.server.rpc.methods import Methods, Rpc
+from omnivoice_rt.server.rpc.wire import with_audio
 from omnivoice_rt.server.service import Service
 from omnivoice_rt.server.speaking import Order, Piece
 
@@ -32,10 +32,10 @@ class RivaSpeechSynthesis(Methods):
     def __init__(self, service: Service) -> None:
         self._service = service
 
-    async def Synthesize(self, rpc: Rpc, request: Request) -> riva.SynthesizeSpeechResponse:
+    async def Synthesize(self, rpc: Rpc, request: Request) -> bytes:
         text, order = fields.plain_text(request.text), await self._order(request, live=False)
         _, audio, segments = await self._service.speak_whole(rpc.call, text, order)
-        return _response(request, audio, segments)
+        return await asyncio.to_thread(lambda: with_audio(_response(request, segments), audio))
 
     async def SynthesizeOnline(self, rpc: Rpc, first: Request) -> None:
         """The first message sets the voice and the format. Of the others, only the text is read."""
@@ -43,11 +43,11 @@ class RivaSpeechSynthesis(Methods):
 
         async def send(event: Piece | Signal) -> None:
             if isinstance(event, Piece):
-                await rpc.write(_response(first, event.audio, event.segments))
+                await rpc.write(with_audio(_response(first, event.segments), event.audio))
 
         await conversation.run(_commands(first, rpc), send)
         if not conversation.speaking.seconds:
-            raise InvalidRequest("text", "has nothing to say: it needs a letter or a digit")
+            raise NothingToSay
 
     async def GetRivaSynthesisConfig(
         self, _: Rpc, _request: riva.RivaSynthesisConfigRequest
@@ -73,18 +73,19 @@ class RivaSpeechSynthesis(Methods):
             return await voices.cloned(upload, prompt.transcript or None, live=live)
         if name.startswith(fields.FAMILY) and not await voices.has(name):
             name = fields.stored_name(name)
-        if voice := await voices.choose(name, options):
-            return voice
-        # Riva's clients make a call for each sentence, and all of them must get the same speaker.
-        language = optional_language(options.language)
-        language = language if language in SENTENCES else None
-        return await voices.designed(Options(language, options.instruct, seed=options.seed or 0), live=True)
+        return await voices.choose(name, options) or await self._service.steady_voice(options)
 
 
-def _response(request: Request, audio: bytes, segments: Iterable[Segment]) -> riva.SynthesizeSpeechResponse:
+def _response(request: Request, segments: Sequence[Segment]) -> riva.SynthesizeSpeechResponse:
+    """All but its audio. Riva's times are in milliseconds."""
     spoken = " ".join(segment.text for segment in segments)
-    meta = {"text": spoken, "processed_text": spoken}
-    return riva.SynthesizeSpeechResponse(audio=audio, meta=meta, id=request.id)
+    words = [
+        {"word": word.text, "start_time": round(word.start * 1000), "end_time": round(word.end * 1000)}
+        for segment in (segments if request.enable_word_time_offsets else ())
+        for word in segment.words
+    ]
+    meta = {"text": spoken, "processed_text": spoken, "words": words}
+    return riva.SynthesizeSpeechResponse(meta=meta, id=request.id)
 
 
 async def _commands(request: Request | None, rpc: Rpc) -> AsyncIterator[str | Signal]:
