@@ -1,4 +1,4 @@
-"""Serve speech over gRPC (omnivoice.v1 and NVIDIA Riva's protocol) and HTTP (OpenAI's API, and a page).
+"""Serve speech over gRPC (omnivoice.v1 and Riva's protocol) and HTTP (OpenAI's and Cartesia's, and a page).
 
 Every flag can also be set by the variable named after it.
 """
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("ports (0 takes a free one, which the log names)").add_argument
     add("--grpc-port", type=port, default=50051, metavar="PORT", help="default: %(default)s")
-    add("--http-port", type=port, metavar="PORT", help="OpenAI's speech API, and a page to listen on")
+    add("--http-port", type=port, metavar="PORT", help="OpenAI's API, Cartesia's WebSocket, and a page")
     add("--metrics-port", type=port, metavar="PORT", help="Prometheus metrics, in plain HTTP with no key")
     add = parser.add_argument_group("keys").add_argument
     add(
@@ -41,6 +41,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="append",
         metavar="NAME",
         help="with no keys, a host name that HTTP answers to, such as a proxy's; may be repeated",
+    )
+    add(
+        "--allow-origin",
+        action="append",
+        metavar="ORIGIN",
+        help="a site whose pages may call the HTTP port, such as http://localhost:3000; may be repeated",
     )
     add = parser.add_argument_group("service").add_argument
     for field in dataclasses.fields(Settings):
@@ -67,7 +73,8 @@ def open_doors(service: Service, args: argparse.Namespace) -> list[Door]:
     if args.http_port is not None:
         from omnivoice_rt.server.http.door import HttpDoor
 
-        doors.append(HttpDoor(service, args.http_port, args.voices, args.allow_host or ()))
+        allowed = args.allow_host or (), args.allow_origin or ()
+        doors.append(HttpDoor(service, args.http_port, args.voices, *allowed))
     if args.metrics_port is not None:
         doors.append(MetricsDoor(service.metrics, args.host, args.metrics_port, service.until_idle))
     return doors

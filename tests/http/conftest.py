@@ -2,6 +2,7 @@ import asyncio
 import contextlib
 import copy
 import io
+import socket
 import threading
 import time
 
@@ -16,7 +17,7 @@ from tests.fake_engine import FakeEngine
 class Running:
     """A server with its HTTP door alone, on a thread of this process."""
 
-    def __init__(self, tts, folder, keys=(), allowed_hosts=(), loaded=True, **settings):
+    def __init__(self, tts, folder, keys=(), allowed_hosts=(), allowed_origins=(), loaded=True, **settings):
         import httpx2
         import openai
 
@@ -31,13 +32,16 @@ class Running:
         self.service = Service(
             Settings(**{"max_queue": 4_000_000, **settings}), VoiceStore(folder), Keys(keys)
         )
-        self._server = Server(self.service, [HttpDoor(self.service, 0, folder, allowed_hosts)])
+        self._server = Server(
+            self.service, [HttpDoor(self.service, 0, folder, allowed_hosts, allowed_origins)]
+        )
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()))
         self._thread.start()
         self.until(lambda: self._server.ports)
         self.port = self._server.ports["http"]
         self.url = f"{'https' if 'tls_cert' in settings else 'http'}://127.0.0.1:{self.port}"
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
+        self.socket_url = f"{self.url.replace('http', 'ws')}/tts/websocket"
         api_key = keys[0] if keys else "unused"
         self.openai = openai.OpenAI(
             base_url=f"{self.url}/v1", api_key=api_key, max_retries=0, http_client=self.http
@@ -63,6 +67,10 @@ class Running:
         self.stop()
         self.stop()
         self._thread.join()
+
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def speak(self, headers=None, **fields):
         return self.http.post("/v1/audio/speech", json=self.request(**fields), headers=headers)
@@ -91,7 +99,7 @@ def voice():
 @pytest.fixture
 def start(tts, tmp_path, voice):
     """Starts servers. Their folder holds the voice "me"."""
-    for module in ("fastapi", "uvicorn", "python_multipart", "prometheus_client", "openai"):
+    for module in ("fastapi", "uvicorn", "python_multipart", "prometheus_client", "websockets", "openai"):
         pytest.importorskip(module, reason='needs pip install ".[test]"')
     VoiceStore(tmp_path / "voices").add("me", voice)
     with contextlib.ExitStack() as servers:

@@ -76,12 +76,13 @@ def test_a_failure_after_the_first_audio_cannot_pass_for_its_end(server, story, 
     )
     server.until(lambda: server.engine.held)
     next(iter(server.engine.held)).set_exception(EngineError("the audio is not finite"))
+    received = []
+    with pytest.raises(httpx2.RemoteProtocolError):
+        for part in events.response.iter_bytes():
+            received.append(part)
     if stream_format == "sse":
-        with pytest.raises(openai.APIError, match="not finite"):
-            list(events)
-    else:
-        with pytest.raises(httpx2.RemoteProtocolError):
-            events.response.read()
+        last = json.loads(b"".join(received).splitlines()[-2].removeprefix(b"data: "))
+        assert (last["type"], last["error"]["message"]) == ("error", "the audio is not finite")
     server.until(lambda: server.calls("INTERNAL"))
 
 

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from omnivoice_rt.server.http.sites import Sites
+from omnivoice_rt import InvalidRequest
+from omnivoice_rt.server.http.sites import Sites, checked_origin
 from omnivoice_rt.server.status import CallFailed
 
 HERE = {"host": "127.0.0.1:8000"}
@@ -83,3 +84,26 @@ def test_the_server_applies_this_only_where_it_has_no_keys(start, recording):
     assert server.http.get("/health", headers=REBOUND).status_code == 200
     assert server.speak({"host": "tts.example.test", "origin": "https://tts.example.test"}).status_code == 200
     assert start(keys=["secret"]).speak(REBOUND | {"authorization": "Bearer secret"}).status_code == 200
+
+
+def test_an_allowed_origin_s_page_may_call_and_read(start):
+    server = start(allowed_origins=["HTTP://localhost:3000/", "https://app.test:443"])
+    asks = {"access-control-request-method": "POST", "access-control-request-headers": "authorization"}
+    for origin, is_allowed in (
+        ("http://localhost:3000", True),
+        ("https://app.test", True),
+        ("http://app.test", False),
+    ):
+        page = {"origin": origin, "sec-fetch-site": "cross-site"}
+        for reply in server.http.options("/v1/audio/speech", headers=page | asks), server.speak(page):
+            assert reply.is_success == is_allowed
+            assert reply.headers.get("access-control-allow-origin") == (origin if is_allowed else None)
+    assert "x-seed" in server.speak({"origin": "https://app.test"}).headers["access-control-expose-headers"]
+
+
+def test_every_origin_is_allowed_only_with_keys(start):
+    refused = start(keys=["secret"], allowed_origins=["*"]).speak({"origin": "https://app.test"})
+    assert (refused.status_code, refused.headers["access-control-allow-origin"]) == (401, "*")
+    for origin in "*", "null", "localhost:3000", "https://app.test/page", "https://*.app.test":
+        with pytest.raises(InvalidRequest, match="--allow-origin"):
+            checked_origin(origin, has_keys=False)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import WebSocketRoute
 
 from omnivoice_rt.server.health import State
 from omnivoice_rt.server.http import speech, voices
+from omnivoice_rt.server.http.cartesia import orders as cartesia
+from omnivoice_rt.server.http.cartesia.one_request import send_bytes
+from omnivoice_rt.server.http.cartesia.websocket import SocketEndpoint
 from omnivoice_rt.server.http.errors import error_body, error_response, json_response
 from omnivoice_rt.server.http.exchange import Endpoint, Method
 from omnivoice_rt.server.http.models import ModelMethods
-from omnivoice_rt.server.http.sites import Sites
+from omnivoice_rt.server.http.sites import Sites, checked_origin
 from omnivoice_rt.server.http.stock import StockVoices
 from omnivoice_rt.server.service import Service
 from omnivoice_rt.server.status import CallFailed, Code
@@ -28,12 +34,27 @@ PAGE_HEADERS = {
     "x-content-type-options": "nosniff",
     "cache-control": "no-cache",
 }
+# Those of a reply that an allowed origin's page may read.
+EXPOSED_HEADERS = (
+    "x-request-id",
+    "x-seed",
+    "x-sample-rate",
+    "x-instructions-applied",
+    "x-instructions-unused",
+    "retry-after",
+)
 
 
-def build_app(service: Service, voice_folder: Path, allowed_hosts: Iterable[str] = ()) -> FastAPI:
+def build_app(
+    service: Service, voice_folder: Path, allowed_hosts: Iterable[str], allowed_origins: Iterable[str]
+) -> FastAPI:
     app = FastAPI(openapi_url=None, redirect_slashes=False, exception_handlers={HTTPException: _no_route})
+    if origins := [checked_origin(origin, has_keys=bool(service.keys)) for origin in allowed_origins]:
+        app.add_middleware(
+            CORSMiddleware, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=EXPOSED_HEADERS
+        )
     # A browser never sends a key unasked, so where there are keys another site gains nothing from it.
-    sites = None if service.keys else Sites(allowed_hosts, on_loopback=service.settings.on_loopback)
+    sites = None if service.keys else Sites(allowed_hosts, origins, on_loopback=service.settings.on_loopback)
     _add_api(app, service, sites, StockVoices(service, voice_folder))
     _add_operation(app, service, sites)
     _add_page(app)
@@ -51,9 +72,13 @@ def _add_api(app: FastAPI, service: Service, sites: Sites | None, stock: StockVo
     add("GET", "/v1/audio/voices", voice.list)
     add("GET", "/v1/audio/voices/{name}", voice.get)
     add("DELETE", "/v1/audio/voices/{name}", voice.delete)
+    add("GET", "/v1/audio/models", model.list_for_audio)
     add("GET", "/v1/models", model.list)
     add("GET", "/v1/models/{name}", model.get)
     add("GET", "/v1/info", model.info)
+    orders = cartesia.Orders(service, voice)
+    add("POST", "/tts/bytes", partial(send_bytes, service, orders), cartesia.FIELD_NAMES)
+    app.router.routes.append(WebSocketRoute("/tts/websocket", SocketEndpoint(service, sites, orders)))
 
 
 def _add_operation(app: FastAPI, service: Service, sites: Sites | None) -> None:

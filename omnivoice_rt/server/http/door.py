@@ -11,9 +11,11 @@ from pathlib import Path
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from omnivoice_rt.runtime.errors import OmniVoiceError
 from omnivoice_rt.server.http.app import build_app
+from omnivoice_rt.server.http.speech import max_json_bytes
 from omnivoice_rt.server.service import Service
 from omnivoice_rt.server.settings import Settings
 
@@ -21,6 +23,12 @@ from omnivoice_rt.server.settings import Settings
 KEEP_ALIVE = 120
 # Left to itself the system takes megabytes at a time, and a slow reader would seem to have stalled.
 UNSENT_BYTES = 1 << 17
+PING_INTERVAL = 20.0
+
+
+class _WebSocketProtocol(WebSocketsSansIOProtocol):
+    def shutdown(self) -> None:
+        """Uvicorn would close it in the middle of a sentence. A socket closes itself, between contexts."""
 
 
 class _Uvicorn(uvicorn.Server):
@@ -39,6 +47,8 @@ class _Uvicorn(uvicorn.Server):
         now, earlier, self._waiting_since = time.monotonic(), self._waiting_since, {}
         connection: Any
         for connection in list(self.server_state.connections):
+            if isinstance(connection, _WebSocketProtocol):
+                continue
             cycle = connection.cycle
             if (cycle is None or cycle.response_complete) and connection.timeout_keep_alive_task is None:
                 since = self._waiting_since[cycle or connection] = earlier.get(cycle or connection, now)
@@ -55,16 +65,27 @@ class HttpDoor:
     name = "http"
 
     def __init__(
-        self, service: Service, port: int, voice_folder: Path, allowed_hosts: Iterable[str] = ()
+        self,
+        service: Service,
+        port: int,
+        voice_folder: Path,
+        allowed_hosts: Iterable[str] = (),
+        allowed_origins: Iterable[str] = (),
     ) -> None:
         self._settings, self._port = service.settings, port
         self._config = uvicorn.Config(
-            build_app(service, voice_folder, allowed_hosts),
+            build_app(service, voice_folder, allowed_hosts, allowed_origins),
             ssl_certfile=service.settings.tls_cert,
             ssl_keyfile=service.settings.tls_key,
             timeout_keep_alive=KEEP_ALIVE,
             lifespan="off",
-            ws="none",
+            ws=_WebSocketProtocol,
+            ws_max_size=max_json_bytes(service.settings),
+            ws_per_message_deflate=False,
+            # Pings keep a quiet socket open through proxies. The answer may wait behind unplayed audio.
+            ws_ping_interval=PING_INTERVAL,
+            ws_ping_timeout=None,
+            log_level="warning",  # Below it, uvicorn logs a socket's address, which may hold a key.
             log_config=None,
             access_log=False,
             proxy_headers=False,

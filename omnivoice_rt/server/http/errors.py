@@ -49,3 +49,11 @@ def error_body(failure: CallFailed) -> dict[str, Any]:
 def error_response(failure: CallFailed) -> Response:
     status = STATUSES[failure.code]
     return json_response(error_body(failure), status, HEADERS.get(status))
+
+
+def renamed(failure: CallFailed, field_names: Mapping[str, str]) -> CallFailed:
+    """With its field as the request calls it."""
+    name = field_names.get(failure.field or "")
+    if name is None or not failure.is_our_field:
+        return failure
+    return CallFailed(failure.code, name + str(failure).removeprefix(failure.field or ""), name)

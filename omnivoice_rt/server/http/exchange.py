@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import regex
 from fastapi import Request, Response
 from starlette.datastructures import Headers, UploadFile
 from starlette.exceptions import HTTPException
@@ -17,7 +16,8 @@ from starlette.types import Message, Receive, Scope, Send
 
 from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.server.calls import Call
-from omnivoice_rt.server.http.errors import error_body, error_response
+from omnivoice_rt.server.http.errors import error_body, error_response, renamed
+from omnivoice_rt.server.http.fields import json_object
 from omnivoice_rt.server.http.sites import Sites
 from omnivoice_rt.server.lifecycle import LAST_WORDS
 from omnivoice_rt.server.service import Service
@@ -27,10 +27,6 @@ EVENT_STREAM = "text/event-stream"
 MAX_FORM_FIELDS = 64
 # A client that takes this much within the idle timeout has not stalled.
 WRITE_BYTES = 1 << 16
-# Parsing JSON holds the interpreter, and all but its strings are slow to parse. This much outside them, and
-# as many strings, is more than any request needs.
-MAX_JSON_STRUCTURE = 1 << 17
-_JSON_STRING = regex.compile(rb'"(?:[^"\\]++|\\.)*+"?', regex.DOTALL)
 
 
 class Exchange:
@@ -45,19 +41,7 @@ class Exchange:
     async def json(self, max_bytes: int) -> dict[str, Any]:
         with self._reading(max_bytes) as request:
             body = await request.body()
-        if len(body) > MAX_JSON_STRUCTURE:
-            structure = await asyncio.to_thread(
-                _JSON_STRING.sub, b"s", body, MAX_JSON_STRUCTURE, concurrent=True
-            )
-            if len(structure) > MAX_JSON_STRUCTURE:
-                raise InvalidRequest("body", "has more values than any request needs")
-        try:
-            fields = json.loads(body)
-        except (ValueError, RecursionError) as error:
-            raise InvalidRequest("body", f"is not JSON in UTF-8 ({error})") from None
-        if not isinstance(fields, dict):
-            raise InvalidRequest("body", "must be a JSON object")
-        return {name: value for name, value in fields.items() if value is not None}
+        return await json_object(body)
 
     async def form(self, max_bytes: int) -> dict[str, str | bytes]:
         """A file's value is its bytes. Empty fields are left out."""
@@ -100,12 +84,11 @@ class Exchange:
         await self.call.from_client(self._send({"type": "http.response.body"}))
 
     async def fail(self, failure: CallFailed) -> None:
-        """Audio that has begun is left without its last chunk, so that no client takes it for whole."""
+        """A reply that has begun is left without its last chunk, so that no client takes it for whole."""
         if self._media_type is None:
             await self.reply(error_response(failure))
         elif self._media_type == EVENT_STREAM:
             await self.write_event({"type": "error", **error_body(failure)})
-            await self.end()
 
     @contextlib.contextmanager
     def _reading(self, max_bytes: int) -> Iterator[Request]:
@@ -120,7 +103,7 @@ class Exchange:
             nonlocal received
             message = await self.call.from_client(self._receive())
             if message["type"] == "http.disconnect":
-                raise _gone()
+                raise gone()
             received += len(message.get("body", b""))
             check_size()
             return message
@@ -132,7 +115,7 @@ class Exchange:
     async def _watch_connection(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self.call.abort(_gone())
+        self.call.abort(gone())
 
 
 Method = Callable[[Exchange], Awaitable[Response | None]]
@@ -156,21 +139,21 @@ class Endpoint:
         if not self.service.health.serving:
             exchange.reply_headers["connection"] = "close"
         try:
-            with self.service.serving(call, exchange.headers.get("authorization")):
+            with self.service.serving(call, authorization_in(exchange.headers)):
                 if self.sites:
                     self.sites.check(exchange.headers)
                 if (response := await self.method(exchange)) is not None:
                     await exchange.reply(response)
         except CallFailed as failure:
             with contextlib.suppress(asyncio.TimeoutError):  # The client may have stopped reading.
-                await asyncio.wait_for(exchange.fail(self._renamed(failure)), LAST_WORDS)
-
-    def _renamed(self, failure: CallFailed) -> CallFailed:
-        name = self.field_names.get(failure.field or "")
-        if name is None or not failure.is_our_field:
-            return failure
-        return CallFailed(failure.code, name + str(failure).removeprefix(failure.field or ""), name)
+                await asyncio.wait_for(exchange.fail(renamed(failure, self.field_names)), LAST_WORDS)
 
 
-def _gone() -> CallFailed:
+def authorization_in(headers: Headers) -> str | None:
+    """Cartesia's clients send their key in a header of its own."""
+    key = headers.get("x-api-key")
+    return headers.get("authorization", key and f"Bearer {key}")
+
+
+def gone() -> CallFailed:
     return CallFailed(Code.CANCELLED, "the connection was closed")

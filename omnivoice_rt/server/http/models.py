@@ -22,6 +22,10 @@ class ModelMethods:
     async def list(self, _: Exchange) -> Response:
         return json_response({"object": "list", "data": [self._model(self._service.model_name)]})
 
+    async def list_for_audio(self, _: Exchange) -> Response:
+        """As Open WebUI reads it."""
+        return json_response({"models": [self._model(self._service.model_name)]})
+
     async def get(self, exchange: Exchange) -> Response:
         """Every name is the one model's."""
         return json_response(self._model(exchange.path["name"]))

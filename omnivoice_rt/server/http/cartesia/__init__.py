@@ -1,0 +1,1 @@
+"""Cartesia's speech protocol, which Pipecat and LiveKit speak."""
