@@ -1,11 +1,13 @@
 """What the server adds to a request's time in process, from pairs of the same request made both ways."""
 
 import argparse
+import base64
 import json
 import tempfile
 import time
 
-from server_process import VOICE, ServerProcess, add_voice
+from server_process import VOICE, ServerProcess, add_voice, socket_message
+from websockets.sync.client import connect
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.bench.timing import spread
@@ -37,6 +39,16 @@ def compare(local, remote, pairs):
     return {"in_process_ms": spread(here), "served_ms": spread(there), "added_ms": spread(added)}
 
 
+def chunks(socket, text, options):
+    """One context on a socket that is open already, as it is during a call."""
+    socket.send(socket_message(text, "reply", **options))
+    while (event := json.loads(socket.recv()))["type"] != "done":
+        if event["type"] == "error":
+            raise RuntimeError(event["message"])
+        if event["type"] == "chunk":
+            yield base64.b64decode(event["data"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="random-small")
@@ -47,9 +59,10 @@ def main():
     with tempfile.TemporaryDirectory() as voices:
         voice = add_voice(voices)
         with (
-            ServerProcess(args.model, voices, "--no-cloning") as server,
+            ServerProcess(args.model, voices, "--no-cloning", "--http-port", 0) as server,
             Synthesizer(args.model) as tts,
             Client(server.address) as client,
+            connect(server.socket_url, proxy=None) as socket,
         ):
             whole = compare(
                 lambda text: tts.say(text, voice=voice, **options),
@@ -61,7 +74,14 @@ def main():
                 lambda text: client.stream(text, voice=VOICE, **options),
                 args.pairs,
             )
-    print(json.dumps({"whole": whole, "first_audio": first_audio}, indent=1))
+            websocket = compare(
+                lambda text: tts.stream(text, voice=voice, **options),
+                lambda text: chunks(socket, text, options),
+                args.pairs,
+            )
+    print(
+        json.dumps({"whole": whole, "first_audio": first_audio, "websocket_first_audio": websocket}, indent=1)
+    )
 
 
 if __name__ == "__main__":

@@ -31,6 +31,13 @@ def add_voice(folder):
     return voice
 
 
+def socket_message(text, context_id, encoding="pcm_s16le", sample_rate=24_000, **fields):
+    """A WebSocket request as the voice-agent frameworks send it, with word times."""
+    output = {"container": "raw", "encoding": encoding, "sample_rate": sample_rate}
+    request = {"context_id": context_id, "transcript": text, "voice": VOICE, "output_format": output}
+    return json.dumps(request | {"add_timestamps": True, "max_buffer_delay_ms": 0} | fields)
+
+
 class ServerProcess:
     """`events` holds the log so far."""
 
@@ -66,6 +73,10 @@ class ServerProcess:
             if found := find():
                 return found
         raise RuntimeError(f"the server never logged {facts}; its last words: {self.events[-10:]}")
+
+    @property
+    def socket_url(self):
+        return f"ws://{self.wait_for(event='listening', door='http')['address']}/tts/websocket"
 
     def metric(self, name):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

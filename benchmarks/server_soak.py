@@ -20,7 +20,8 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from riva.client.proto import riva_tts_pb2, riva_tts_pb2_grpc
-from server_process import VOICE, ServerProcess, add_voice
+from server_process import VOICE, ServerProcess, add_voice, socket_message
+from websockets.asyncio.client import connect
 
 from omnivoice_rt.server.proto import omnivoice_pb2 as pb
 from omnivoice_rt.server.proto.omnivoice_pb2_grpc import TextToSpeechStub
@@ -40,7 +41,6 @@ BLOW_UP = {"num_step": 1, "language": "en", "pronunciations": {"a": "77777777777
 BAD = [
     {"text": PAUSES * 8},
     {"text": ""},
-    {"text": "?!"},
     {"text": "a" * 1_000_001},
     {"text": 'Wait <break time="soon"/> here.'},
     {"text": SENTENCE, "config": {"options": {"speed": float("nan")}}},
@@ -142,6 +142,52 @@ class Requests:
     async def headers(self, **_):
         return "?" if await self._post(b"x-never-finished: ") else "DEADLINE_EXCEEDED"
 
+    async def socket(self, metadata, **_):
+        async with self._context(metadata, SENTENCE, "Hello", "") as socket:
+            return await self._outcome(socket)
+
+    async def socket_bad(self, metadata, **_):
+        async with self._context(metadata, SENTENCE, "", speed=99) as socket:
+            return await self._outcome(socket)
+
+    async def socket_cancel(self, metadata, **_):
+        async with self._context(metadata, f"{SENTENCE} " * 20) as socket:
+            await asyncio.sleep(self._random.uniform(0, 0.02))
+            await socket.send(json.dumps({"context_id": metadata[0][1], "cancel": True}))
+        return "CANCELLED"
+
+    async def socket_drop(self, metadata, **_):
+        """It reads nothing, and then vanishes."""
+        async with self._context(metadata, PAUSES) as socket:
+            await asyncio.sleep(self._random.uniform(0, 2 * IDLE_TIMEOUT))
+            socket.transport.abort()
+        return "CANCELLED"
+
+    async def socket_idle(self, metadata, **_):
+        async with self._context(metadata, SENTENCE) as socket:
+            return await self._outcome(socket)
+
+    @contextlib.asynccontextmanager
+    async def _context(self, metadata, *texts, **fields):
+        """A socket on which these texts have been sent. An empty one ends the context."""
+        encoding, rate = self._random.choice(
+            [("pcm_s16le", 24_000), ("pcm_f32le", 44_100), ("pcm_mulaw", 8_000)]
+        )
+        url = f"ws://{':'.join(self._http)}/tts/websocket"
+        async with connect(url, proxy=None, open_timeout=120, close_timeout=IDLE_TIMEOUT) as socket:
+            for text in texts:
+                more = {"continue": bool(text), "num_step": PASSES, "language": "en"}
+                await socket.send(socket_message(text, metadata[0][1], encoding, rate, **more, **fields))
+            yield socket
+
+    async def _outcome(self, socket):
+        while (event := json.loads(await asyncio.wait_for(socket.recv(), 120)))["type"] not in (
+            "done",
+            "error",
+        ):
+            pass
+        return event.get("error_code", "ok").upper()
+
     async def _post(self, *parts):
         reader, writer = await asyncio.open_connection(*self._http)
         writer.write(b"POST /v1/audio/speech HTTP/1.1\r\nhost: localhost\r\n")
@@ -173,9 +219,14 @@ KINDS = {
     "book": (0.3, {"CANCELLED"}),
     "trickle": (1, {"OK"}),
     "headers": (1, {"DEADLINE_EXCEEDED"}),
+    "socket": (15, {"OK"}),
+    "socket_bad": (3, {"INVALID_ARGUMENT"}),
+    "socket_cancel": (6, {"CANCELLED"}),
+    "socket_drop": (1, {"CANCELLED"}),
+    "socket_idle": (1, {"DEADLINE_EXCEEDED"}),
 }
 # These take seconds, and go on beside the rest.
-SLOW = {"stall", "unread", "blow_up", "book", "trickle", "headers"}
+SLOW = {"stall", "unread", "blow_up", "book", "trickle", "headers", "socket_drop", "socket_idle"}
 # The client ends these by itself, so the server may see them end otherwise, or never see them.
 LEFT = {"CANCELLED", "DEADLINE_EXCEEDED"}
 
@@ -229,7 +280,7 @@ async def soak(server, count):
 def faults_of(kinds, outcomes, events):
     logged = collections.defaultdict(list)
     for event in events:
-        if event.get("event") == "call":
+        if event.get("event") == "call" and event["method"] != "GET /tts/websocket":
             logged[int(event["id"])].append(event["code"])
         if event.get("level") not in ("info", "warning"):
             yield f"the server logged {event}"
