@@ -198,7 +198,7 @@ class Service:
         self.admission.check(live=live)
         self.admission.admit(call, math.inf, order.options.num_step, live=live)
         request, plan = self._request(order), partial(self._planning.step, live=live)
-        wait = {} if idle_flush is None else {"idle_flush": idle_flush}
+        wait: dict[str, Any] = {} if idle_flush is None else {"idle_flush": idle_flush}
         stream = await plan(partial(self.tts.render, request, None, live=live, **wait))
         speaking = Speaking(call, stream, order, self.metrics, live=live)
         return Conversation(speaking, partial(self._take_text, call), plan)
