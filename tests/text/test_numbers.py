@@ -26,6 +26,14 @@ def test_a_scale_and_its_currency_stay_in_one_sentence(texts):
     assert texts("To 750 tys. zł.", language="pl") == ["To siedemset pięćdziesiąt tysięcy złotych."]
 
 
+@pytest.mark.parametrize(
+    ("written", "spoken"),
+    [("Write to help@example.com.", "Write to help at example dot com."), ("I <3 you.", "I <3 you.")],
+)
+def test_a_planned_sentence_keeps_its_one_dot_and_its_heart(texts, written, spoken):
+    assert texts(written, language="en") == [spoken]
+
+
 def test_digits_stay_in_a_language_that_has_no_readings(texts):
     assert texts("బస్సులో 14 మంది", language="te") == ["బస్సులో 14 మంది"]
 

@@ -24,7 +24,8 @@ _NUMBER = r"(?>[1-9]\d{0,2}(?: \d{3}(?!\d)){1,5}(?:[.,]\d++)?|\d++(?:[.,']\d++)*
 # A hyphen is a minus only where it cannot join two things.
 _SIGN = rf"(?:(?<!{LETTER}|[-–%)\]\ufffc.]|\d )[-–]|(?<!\d)[−+±]|(?<=\ufffc)(?<![-–])-)"
 _OPTIONAL_DOT = compiled(rf"{LETTER}\.\Z")
-_DATE_OR_TIME = re.compile(r"[1-3]?\d\.[0-5]\d|0\d\.\d\d")
+# Where the comma is the decimal mark, this may be a date, a time or a version.
+_DOTTED = re.compile(r"\d\d?\.\d\d?")
 _SIGN_OR_CODE = compiled(r"\p{Sc}|^[A-Z]{3}$")
 _PERIODS = [f"duration-{name}" for name in ("second", "minute", "hour", "day", "week", "month", "year")]
 
@@ -103,7 +104,7 @@ class Amounts:
             rf"{{suffix}}?(?P<clear>{END})?"
         )
         fraction = (
-            rf"{START}(?<![-−])(?:(?:(?P<whole>\d{{1,3}})[ -])?(?P<top>\d{{1,4}})[/⁄](?P<bottom>\d{{1,4}})"
+            rf"{START}(?<![-−])(?:(?:(?P<whole>\d{{1,3}})[ -])?(?P<top>\d{{1,3}})[/⁄](?P<bottom>\d{{1,4}})"
             rf"|(?:(?P<whole>\d{{1,3}}) ?)?(?P<vulgar>[¼-¾⅐-⅞]))(?:{unit})?{END}"
         )
         return [Form(compiled(fraction), self._fraction), Form(compiled(words(amount)), self._amount)]
@@ -117,8 +118,8 @@ class Amounts:
             words = self._measure(numbers, large, unit, match, place)
         elif large:
             words = self._numbers(numbers, match, Place(place.before, large + place.after), "count") + large
-        elif language.data["decimal_mark"] == "," and _DATE_OR_TIME.fullmatch(match["low"]):
-            raise Doubt
+        elif language.data["decimal_mark"] == "," and _DOTTED.fullmatch(match["low"]):
+            words = self._numbers(numbers, match, place, language.choose("dotted", match["low"], place))
         elif match["sign"] or match["scale"] or not (match["high"] or match["low"]).isdecimal():
             words = self._numbers(numbers, match, place, "count")
         elif match["high"]:
@@ -167,7 +168,7 @@ class Amounts:
         low = say_number(numbers[0], language, place._replace(range_end=numbers[1]), first)
         high = say_number(numbers[1], language, place, style)
         rises = Decimal(numbers[0]) < Decimal(numbers[1]) or match["sign"]
-        if not rises and not all(re.fullmatch(r"\d{1,3}", number) for number in numbers):
+        if not rises and not all(re.fullmatch(r"1?\d\d?", number) for number in numbers):
             raise Doubt
         return language.say("range" if rises else "score", "-".join(numbers), place, low=low, high=high)
 

@@ -36,7 +36,7 @@ _PHONE_SHAPES = (
 _PHONE = rf"{START}(?<!\d )(?:{'|'.join(_PHONE_SHAPES)}){END}"
 _FEWEST_PHONE_DIGITS = 6
 _AMOUNT = re.compile(r"\+?[1-9]\d{0,2}(?:[. ]\d{3})*[. ]000|\+\d+[. ]\d{1,3}|\d+0-\d+0|[\d.]{,8}")
-_YEARS = re.compile(r"(?:(?:1\d|20)\d\d[ -]?)+|9\d\d-10\d\d")
+_YEARS = re.compile(r"(?:(?:1\d|20)\d\d[ -]?)+|[6-9]\d\d-1[0-4]\d\d")
 _DOTTED = rf"{START}(?P<v>[vV](?=\d+\.))?(?P<parts>\d{{1,4}}(?:\.\d{{1,5}}){{1,3}}){END}"
 _MODEL = rf"{START}(?=[A-Za-z\d]{{2,24}}{END})(?:[A-Za-z]++\d|\d++[A-Z])[A-Za-z\d]*+"
 _ROMAN = r"(?<![\w--\p{Han}]|[-./])(?=[IVX]|L[IVX])(?P<numeral>(?:XL|L?X{0,3})(?:IX|IV|V?I{0,3}))"

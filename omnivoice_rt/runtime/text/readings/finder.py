@@ -18,7 +18,7 @@ _FOR_THE_MODEL = compiled(rf"{TAG}|\[[A-Z][A-Z0-2 ]*+(?:\]|\Z)")
 _NUMERIC = re.compile(r"[\d²³¼-¾⅐-⅞]")
 _OTHER_DIGIT = re.compile(r"[^\D0-9]")
 _WIDE_MARK = re.compile(r"(?<=\d)[．：／—](?=\d)")
-_PLAIN = str.maketrans("\xa0\u202f\u2009٫٬٪％’‑－＋＝～〜￥＄￡￦＃", "   .,%%'--+=~~¥$£₩#")
+_PLAIN = str.maketrans("\xa0\u202f\u2009٫٬٪％’‑－＋＝～〜￥＄￡￦＃∶", "   .,%%'--+=~~¥$£₩#:")
 _ONLY_CLOSERS = re.compile(r"""[\s"'”»)\]]*\Z""")
 
 

@@ -11,8 +11,8 @@ import regex
 LETTER = r"[\w--[\u0e00-\u0e7f\u2e80-\ud7ff\uff66-\uff9f]]"
 # A number that is a piece of something longer (1.2.3-4, a/5, 5^2) is never read alone.
 # Arabic joins "and" and its one-letter prepositions to a number.
-START = rf"(?:(?<!{LETTER}|[\p{{Sc}}°%/\\^*+=#√]|\d[-–.,:'~]|\d[.e][-–]|[A-Za-z]\.)|(?<=\b[وبل]|ـ))"
-END = rf"(?!{LETTER}|[\p{{Sc}}°%‰\\^*+=\p{{No}}′″]|[-–.,:'~/]\d|\.x\b|'{LETTER}|(?<=\d)/)"
+START = rf"(?:(?<!{LETTER}|[\p{{Sc}}°%/\\^*+=#√]|\d[-–.,:'~·]|\d[.e][-–]|[A-Za-z]\.)|(?<=\b[وبل]|ـ))"
+END = rf"(?!{LETTER}|[\p{{Sc}}°%‰\\^*+=\p{{No}}′″]|[-–.,:'~/·]\d|\.x\b|'{LETTER}|(?<=\d)/)"
 TAKEN = "\ufffc"
 """Stands for each character of a form that has been dealt with."""
 REACH = 48
