@@ -36,13 +36,13 @@ def test_audio_plays_while_it_streams_and_downloads_whole(server, visit, tts, vo
 
 
 def test_the_word_being_spoken_is_marked_as_its_author_wrote_it(server, visit, tts, voice):
-    text = "𠮷田 paid for it, and left."
+    text = "𠮷田 paid $45 for it. 你好世界。"
     page = visit(server, STILL_AUDIO)
     page.set_viewport_size({"width": 390, "height": 720})
     page.get_by_label("Seed").fill("7")
     speak(page, text)
     words = [word for chunk in tts.stream(text, voice=voice, seed=7) for word in chunk.words]
-    assert len(words) >= 6
+    assert "$45" in [word.text for word in words]
     for word in words:
         play_to(page, (word.start + word.end) / 2)
         expect(page.locator(".spoken")).to_have_text(word.text)
