@@ -122,10 +122,14 @@ def tile_product(
     if weight is None:
         return _load_product(x, row, col0, T), 0
     else:  # noqa: RET505
+        # Triton 3.6 takes only named constants in a shape.
+        BM: tl.constexpr = T.BM
+        BN: tl.constexpr = T.BN
+        TAIL: tl.constexpr = T.TAIL
         SUMS: tl.constexpr = tl.float32 if x_rest is None else tl.int32
-        depth, total, tail = tl.arange(0, T.BK), tl.zeros((T.BM, T.BN), SUMS), 0
+        depth, total, tail = tl.arange(0, T.BK), tl.zeros((BM, BN), SUMS), 0
         if T.TAIL:
-            tail_col, tail = _columns(col0 + T.BN, T.TAIL, T), tl.zeros((T.BM, T.TAIL), SUMS)
+            tail_col, tail = _columns(col0 + T.BN, T.TAIL, T), tl.zeros((BM, TAIL), SUMS)
             tail_weight = weight + tail_col[:, None] * T.K + depth[None, :]
         if not T.TMA:
             x += row[:, None] * T.K + depth[None, :]

@@ -89,9 +89,7 @@ class Options:
             value = getattr(self, name)
             object.__setattr__(self, name, spec.default if value is None else spec.checked(name, value))
         if self.loudness is not None and not self.postprocess_output:
-            raise InvalidRequest(
-                "loudness", "needs postprocess_output, and is no part of a designed voice"
-            )
+            raise InvalidRequest("loudness", "needs postprocess_output, and is no part of a designed voice")
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Options:

@@ -41,10 +41,9 @@ class Engine:
 
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self._backend, self._limits = backend, limits
-        self.max_rows, self.batch_rows = limits.max_rows, limits.batch_rows
+        self.max_rows = limits.max_rows
         self.stats = EngineStats(last_progress=time.monotonic())
         self.failure: BaseException | None = None
-        self._scheduler = Scheduler(limits)
         self._queued: deque[_Queued] = deque()
         # A job arrives here when it is submitted, and again if it is cancelled. None asks for the end.
         self._inbox: queue.SimpleQueue[ActiveJob | None] = queue.SimpleQueue()
@@ -113,6 +112,9 @@ class Engine:
     def _serve(self, ready: Future[None]) -> None:
         try:
             with self._backend.open(self._limits):
+                # Only now is it known which of its paths the backend runs.
+                self.batch_rows = min(self._limits.batch_rows, self._backend.batch_rows)
+                self._scheduler = Scheduler(Limits(self.max_rows, self.batch_rows))
                 ready.set_result(None)
                 self._run()
         except BaseException as error:
