@@ -13,9 +13,8 @@ import regex
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from unicode_rbnf import RbnfEngine
 
-from omnivoice_rt.runtime.text.breaks import BREAK_TAG
-from omnivoice_rt.runtime.text.cleaning import clean_transcript
-from omnivoice_rt.runtime.text.numbers import spell_numbers
+from omnivoice_rt.runtime.text.markup.plain import without_markup
+from omnivoice_rt.runtime.text.numbers import SPELLED_LANGUAGES, spell_numbers
 from omnivoice_rt.runtime.text.spans import TAG
 from omnivoice_rt.runtime.text.spelling import in_words
 
@@ -55,8 +54,9 @@ class ErrorCount:
 
 def count_errors(text: str, heard: str, language: str, spellings: Mapping[str, str]) -> ErrorCount | None:
     """None if `text` has no words. `language` is Whisper's code; `spellings` maps British to American."""
-    text = regex.sub(TAG, " ", BREAK_TAG.sub(" ", clean_transcript(text)))
-    pair = [unicodedata.normalize("NFKC", one).replace("’", "'") for one in (text, clean_transcript(heard))]
+    spelled = language if language in SPELLED_LANGUAGES else None
+    text, heard = regex.sub(TAG, " ", without_markup(text, spelled)), without_markup(heard, spelled)
+    pair = [unicodedata.normalize("NFKC", one).replace("’", "'") for one in (text, heard)]
     pair = [spell_numbers(one, language) for one in pair]
     if language == "en" and not _NOT_LATIN.search(text):
         wanted, found = (_english_words(one, spellings) for one in pair)

@@ -15,6 +15,8 @@ from omnivoice_rt.evaluation.error_counts import ErrorCount, count_errors  # noq
         ("en", "Twelve of a hundred and five, in two thousand twenty-four.", "12 of 105, in 2024"),
         ("en", "It’s $4.50 at 3:30, Mr. Li.", "It is four dollars and fifty cents at three thirty mister Li"),
         ("en", 'Yes [laughter] <break time="1s"/> the colour (red).', "Yes, the color red."),
+        ("en", "# Tips\n1. **See** [the map](https://a.example/b) 🎉", "Tips. One, see the map."),
+        ("en", 'Ask <sub alias="Rob">R.</sub> &amp; <b>me</b>', "Ask Rob & me"),
         ("de", "Die Straße hat 21 Häuser.", "die Strasse hat einundzwanzig Ha\u0308user"),
         ("fr", "L’eau coûte 12,5 %.", "l'eau coûte douze virgule cinq pour cent"),
         ("ru", "Ещё 12 домо\u0301в", "еще двенадцать домов"),

@@ -18,7 +18,7 @@ from omnivoice_rt.runtime.errors import InvalidRequest
 from omnivoice_rt.runtime.longform.output import Piece
 from omnivoice_rt.runtime.longform.subtitles import Cue, timestamp
 from omnivoice_rt.runtime.rendering.request import Request
-from omnivoice_rt.runtime.speech import Chunk
+from omnivoice_rt.runtime.speech import Chunk, Segment
 from omnivoice_rt.runtime.text.plan import NothingToSay, PlannedSegment
 
 logger = logging.getLogger(__name__)
@@ -73,13 +73,21 @@ class Dub:
             start = round(line.start * rate)
             yield from _padded(ahead, start - written, rate)
             written, ahead, parts = start, ahead[start - written :], []
-            heard: list[Cue] = []
-            for segment, speech in zip(line.segments, speeches, strict=False):
+            heard: list[Segment] = []
+            for segment, (chunk, speech) in zip(line.segments, speeches, strict=False):
                 ((first, last),) = find_sounds(speech, rate, math.inf)
                 first = 0 if heard else first
                 parts += [np.zeros(round(segment.pause_before * rate), np.float32), speech[first:]]
                 begins = start + sum(map(len, parts[:-1]))
-                heard.append(Cue(segment.text, begins / rate, (begins + last - first) / rate))
+                delay = (begins - first) / rate - chunk.start
+                words = tuple(
+                    replace(word, start=word.start + delay, end=word.end + delay) for word in chunk.words
+                )
+                heard.append(
+                    replace(
+                        chunk.segment, start=begins / rate, end=(begins + last - first) / rate, words=words
+                    )
+                )
             _check_fit(line, heard[-1].end)
             ahead = _mixed(ahead, np.concatenate(parts), rate)
             yield ahead[:0], heard
@@ -118,11 +126,11 @@ def _check_fit(line: _Line, end: float) -> None:
         logger.warning(message, timestamp(line.start), excess, line.segments[0].text)
 
 
-def _speeches(chunks: Iterable[Chunk], rate: int) -> Iterator[Samples]:
-    """Each chunk without the pauses around it."""
+def _speeches(chunks: Iterable[Chunk], rate: int) -> Iterator[tuple[Chunk, Samples]]:
+    """Each chunk, and its audio without the pauses around it."""
     position = 0
     for chunk in chunks:
-        yield chunk.audio[round(chunk.start * rate) - position : round(chunk.end * rate) - position]
+        yield chunk, chunk.audio[round(chunk.start * rate) - position : round(chunk.end * rate) - position]
         position += len(chunk.audio)
 
 

@@ -6,15 +6,17 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from omnivoice_rt.runtime.audio.encoding import AudioEncoder, audio_file
 from omnivoice_rt.runtime.audio.silence import Samples
-from omnivoice_rt.runtime.longform.subtitles import Cue, subtitle_file
+from omnivoice_rt.runtime.longform.captions import short_cues
+from omnivoice_rt.runtime.longform.subtitles import subtitle_file
 
 Piece = tuple[Samples, Iterable[Any]]
-"""The next samples, and what starts to be said in them: each has `text`, `start` and `end`."""
+"""The next samples, and the segments that start in them."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,15 @@ class Output:
         """The seconds written."""
         samples = 0
         with (
-            subtitle_file(self.subtitles) if self.subtitles else nullcontext(lambda _: None) as add_cue,
+            subtitle_file(self.subtitles) if self.subtitles else nullcontext() as add_cue,
             self._open(source_rate) as add_audio,
         ):
-            for audio, cues in pieces:
+            for audio, segments in pieces:
                 add_audio(audio)
                 samples += len(audio)
-                for cue in cues:
-                    add_cue(Cue(cue.text, cue.start, cue.end))
+                if add_cue:
+                    for cue in chain.from_iterable(map(short_cues, segments)):
+                        add_cue(cue)
         return samples / source_rate
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""SRT and WebVTT, one cue a segment."""
+"""Writes SRT and WebVTT."""
 
 from __future__ import annotations
 

@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 MAX_PAUSE_SECONDS = 120
 _MOST_WARNINGS = 10
 
-BREAK_TAG = re.compile(r"</?break\b[^<>]{0,56}>", re.IGNORECASE)
+_TAG = re.compile(r"</?break\b[^<>]{0,56}>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""\s(time|strength)\s?=\s?["'“”‘’]?([^"'“”‘’/>]+?)["'“”‘’]?(?=\s\w+=|\s?/?>)""")
 _TIME = re.compile(r"\s?([0-9]*\.?[0-9]+)\s?(ms|s)\s?")
 _MALFORMED = 'a <break> is malformed; write <break time="500ms"/> or <break time="1.5s"/>'
@@ -42,7 +42,7 @@ class Faults:
 
 def break_seconds(tag: str) -> float | None:
     """The silence that a <break> tag asks for, unless it is malformed."""
-    if not BREAK_TAG.fullmatch(tag := " ".join(tag.lower().split())):
+    if not _TAG.fullmatch(tag := " ".join(tag.lower().split())):
         return None
     if tag.startswith("</"):
         return 0.0

@@ -35,8 +35,8 @@ _KNOWN = (
     | _UNSPOKEN.keys()
     | _names(
         "a abbr audio b bdi big cite code col colgroup del dfn em emphasis font head i img ins kbd label lang"
-        " mark noscript phoneme picture prosody q ruby s samp say-as small span speak spell strike strong sub sup"
-        " think thinking token tt u var video voice w wbr"
+        " mark noscript phoneme picture prosody q ruby s samp say-as small span speak spell strike strong"
+        " sub sup think thinking token tt u var video voice w wbr"
     )
 )
 _NEVER_WORDS = _names("br hr speak wbr")
