@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
-
-import torch
-from torch.profiler import ProfilerActivity, profile
 
 from omnivoice_rt.runtime.engine.job import EngineStats
 
@@ -20,6 +18,11 @@ DEVICE_WORK = ("kernel", "gpu_memcpy", "gpu_memset")
 
 def profile_request(speak: Callable[[], object], device: str, stats: EngineStats) -> dict[str, Any]:
     """The profiler slows later launches too, so call this after everything else is timed."""
+    if device == "webgpu" or not sys.modules.get("torch"):
+        return {"covers": "nothing: the profiler is PyTorch's, which does not run this model", "pass": []}
+    import torch
+    from torch.profiler import ProfilerActivity, profile
+
     if device.startswith("cuda"):
         # CUPTI sees every thread, and each kernel of a replayed graph.
         profiler = profile(activities=[ProfilerActivity.CUDA])

@@ -22,7 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model", help=f"hub id, folder, or random (default: {flags.DEFAULT_MODEL})")
     add("--lora", metavar="DIR", help="a LoRA adapter to merge")
     add("--precision", choices=("fp32", "fp16", "int8"), help="(default: fp32, or fp16 with --tensorrt)")
-    add("--operators", choices=("fused", "plain"), help="plain is for JetPack 6 (default: fused)")
+    add(
+        "--operators",
+        choices=("fused", "plain"),
+        help="plain is for JetPack 6, and for CUDA on ONNX Runtime 1.23 (default: fused)",
+    )
     add("--with-encoder", action="store_true", help="add the voice encoder, so that the bundle can clone")
     add = parser.add_argument_group("TensorRT").add_argument
     add("--tensorrt", action="store_true", help="build engines for this machine's GPU")
@@ -35,10 +39,11 @@ def run(args: argparse.Namespace) -> None:
 
     given = {name: value for name in _EXPORT_FLAGS if (value := getattr(args, name))}
     if args.tensorrt:
-        from omnivoice_rt.runtime.backends.tensorrt.engines import check_precision, target_gpu
+        from omnivoice_rt.runtime.backends.tensorrt.engines import target_gpu
+        from omnivoice_rt.runtime.checkpoints.manifest import check_gpu_precision
 
         # Now, and not after minutes of exporting.
-        check_precision(given.get("precision", "fp16"))
+        check_gpu_precision(given.get("precision", "fp16"))
         target_gpu()
     elif args.max_memory is not None or args.device != "auto":
         raise InvalidRequest(

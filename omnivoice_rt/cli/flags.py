@@ -24,7 +24,7 @@ def add_model_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", default=DEFAULT_MODEL, help="hub id, folder, bundle, or random (default: %(default)s)")
     add("--lora", metavar="DIR", help="a LoRA adapter to merge at load")
-    add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    add("--device", default="auto", help="auto, cpu, cuda or cuda:N; for a bundle, also webgpu")
     add("--backend", default="auto", choices=("auto", "torch", "onnx", "tensorrt"))
     add("--precision", default="auto", choices=("auto", "fp32", "fp16", "bf16", "int8"))
     add("--max-memory", type=float, metavar="GIB", help="device memory to stay within")

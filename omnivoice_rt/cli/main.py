@@ -59,6 +59,8 @@ def explain(error: Exception) -> str:
     """One line that names the cause."""
     if isinstance(error, ModuleNotFoundError):
         package = (error.name or "").partition(".")[0]
+        if package == "torch":
+            return "this needs PyTorch, without which only a bundle runs: pip install . in the checkout"
         remedy = f'pip install ".[{EXTRAS[package]}]" in the checkout' if package in EXTRAS else "install it"
         return f"this needs the Python package {package}: {remedy}"
     if isinstance(error, OSError) and error.filename:

@@ -15,14 +15,16 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import save_file
 
-from omnivoice_rt.export.graphs import OPSETS, Signature, export_backbone, export_decoder
+from omnivoice_rt.export.graphs import backbone_graphs, decoder_graphs
+from omnivoice_rt.export.storing import GraphWriter
+from omnivoice_rt.export.tracing import OPSETS
 from omnivoice_rt.runtime.atomic import DRAFT_SUFFIX, sync_folder
 from omnivoice_rt.runtime.backends.check import save_cases
 from omnivoice_rt.runtime.backends.pytorch.exact import exact_cases
 from omnivoice_rt.runtime.checkpoints import manifest as layout
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle, table_shapes
-from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, TOKENIZER, Checkpoint
-from omnivoice_rt.runtime.checkpoints.manifest import Manifest, Source, graph_files
+from omnivoice_rt.runtime.checkpoints.checkpoint import MANIFEST, TEXT_TABLE, TOKENIZER, Checkpoint
+from omnivoice_rt.runtime.checkpoints.manifest import Manifest, Source
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
 from omnivoice_rt.runtime.hashing import file_hash
@@ -50,13 +52,14 @@ def export_bundle(
         if isinstance(checkpoint := open_checkpoint(model, lora), Bundle):
             raise InvalidRequest("model", f"{model} is a bundle already; export from its checkpoint")
         logger.info("Exporting in %s, from PyTorch on the CPU.", precision)
-        _write_tables(checkpoint, draft, with_encoder)
+        _write_tables(checkpoint, precision, draft, with_encoder)
         logger.info("Running the probes in float32.")
         save_cases(exact_cases(checkpoint), draft / layout.PROBES)
         inputs = _write_graphs(checkpoint, precision, operators, draft)
 
         files = sorted(path for path in draft.rglob("*") if path.is_file())
         manifest = Manifest(
+            layout.VERSION,
             Source(
                 _label(model), _label(lora) if lora else None, checkpoint.fingerprint, checkpoint.is_random
             ),
@@ -64,20 +67,22 @@ def export_bundle(
             operators,
             checkpoint.backbone,
             checkpoint.codec,
-            {graph: _described(signature) for graph, signature in inputs.items()},
+            inputs,
             {path.relative_to(draft).as_posix(): file_hash(path) for path in files},
         )
         (draft / MANIFEST).write_text(manifest.dumps(), encoding="utf-8")
     return Path(folder)
 
 
-def _write_tables(checkpoint: Checkpoint, folder: Path, with_encoder: bool) -> None:
+def _write_tables(checkpoint: Checkpoint, precision: str, folder: Path, with_encoder: bool) -> None:
     checkpoint.tokenizer()  # A damaged one must not be passed on.
     (folder / TOKENIZER).write_text(checkpoint.tokenizer_json(), encoding="utf-8")
     tables = {}
     for name in table_shapes(checkpoint.backbone, checkpoint.codec):
         weights = checkpoint.weights if name.startswith(("llm.", "audio_")) else checkpoint.codec_weights
-        tables[name] = weights[name].clone(memory_format=torch.contiguous_format)
+        tables[name] = weights[name].to(torch.float32, copy=True, memory_format=torch.contiguous_format)
+    if precision != "fp32" and (halved := tables[TEXT_TABLE].half()).isfinite().all():
+        tables[TEXT_TABLE] = halved
     save_file(tables, folder / layout.TABLES)
     if with_encoder:
         codec = checkpoint.higgs()
@@ -85,22 +90,15 @@ def _write_tables(checkpoint: Checkpoint, folder: Path, with_encoder: bool) -> N
         save_file(codec.state_dict(), folder / layout.ENCODER / "model.safetensors")
 
 
-def _write_graphs(
-    checkpoint: Checkpoint, precision: str, operators: str, folder: Path
-) -> dict[str, Signature]:
+def _write_graphs(checkpoint: Checkpoint, precision: str, operators: str, folder: Path) -> dict[str, object]:
+    """Returns each graph's inputs."""
+    writer = GraphWriter(folder, precision, checkpoint.backbone.codebooks * checkpoint.backbone.audio_vocab)
     logger.info("Exporting the decoder.")
-    decoder = export_decoder(checkpoint, precision, folder / graph_files("decoder")[0])
+    writer.write(decoder_graphs(checkpoint, precision))
     gc.collect()
     logger.info("Exporting the backbone.")
-    backbone = export_backbone(checkpoint, precision, operators, folder / graph_files("backbone")[0])
-    return {"backbone": backbone, "decoder": decoder}
-
-
-def _described(signature: Signature) -> dict[str, object]:
-    return {
-        name: {"type": str(dtype).removeprefix("torch."), "shape": shape}
-        for name, (dtype, shape) in signature.items()
-    }
+    writer.write(backbone_graphs(checkpoint, precision, operators))
+    return writer.inputs
 
 
 def _label(model: str | Path) -> str:

@@ -1,4 +1,4 @@
-"""What the runtime's backbone is given in place of its own attention, norm, rotation and 8-bit product."""
+"""What a graph is given in place of the runtime's own indexing, sort, norm, rotation and 8-bit product."""
 
 from __future__ import annotations
 
@@ -7,57 +7,24 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from onnxscript import opset23
+from onnxscript import ir, opset18, opset23
 from torch import Tensor
 
-from omnivoice_rt.kernels.cpu.int8 import Int8Weight, Quantized
+from omnivoice_rt.kernels.int8 import Int8Weight, Quantized
 from omnivoice_rt.kernels.qk_norm_rope import Rotation
-from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
-
-# Finite, so that a sequence that is all padding stays finite too, and within the range of fp16.
-_MASKED = -30_000.0
 
 
-class GatheredAttention:
-    """Attention over [sequences, longest], for packed rows. `runtime.backends.gathering` makes its tables."""
-
-    def __init__(
-        self, config: BackboneConfig, dtype: torch.dtype, members: Tensor, lengths: Tensor, slots: Tensor
-    ) -> None:
-        self._config, self._members, self._slots = config, members, slots
-        is_key = torch.arange(members.shape[1], dtype=torch.int32) < lengths[:, None]
-        self._mask = self._shaped(torch.where(is_key, 0.0, _MASKED)[:, None, None], dtype)
-
-    def __call__(self, qkv: Tensor, layer: int) -> Tensor:
-        heads = [self._config.heads, self._config.kv_heads, self._config.kv_heads]
-        by_head = (_rows(part, self._members).transpose(1, 2) for part in qkv.split(heads, dim=1))
-        return _rows(self._attend(*by_head).transpose(1, 2).flatten(2).flatten(0, 1), self._slots)
-
-    def _shaped(self, mask: Tensor, dtype: torch.dtype) -> Tensor:
-        return mask
-
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        # The heads that share their keys lie end to end, so that no key is copied.
-        stacked = query.reshape(query.shape[0], self._config.kv_heads, -1, self._config.head_dim)
-        scores = (stacked * self._config.head_dim**-0.5).float() @ key.float().transpose(2, 3)
-        return ((scores + self._mask).softmax(-1).to(value.dtype) @ value).reshape(query.shape)
+def gather_rows(table: Any, indices: Sequence[Any]) -> Any:
+    """table[rows], which the exporter would make the much slower GatherND, with indices that it refuses."""
+    (rows,) = indices
+    return opset18.Gather(table, rows)
 
 
-class FusedAttention(GatheredAttention):
-    def _shaped(self, mask: Tensor, dtype: torch.dtype) -> Tensor:
-        # ONNX Runtime does not broadcast a mask over the queries.
-        return mask.to(dtype).expand(-1, -1, mask.shape[3], -1)
-
-    def _attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-        return torch.onnx.ops.symbolic(
-            "Attention", (query, key, value, self._mask), dtype=query.dtype, shape=query.shape
-        )
-
-
-def _rows(table: Tensor, indices: Tensor) -> Tensor:
-    """table[indices] as one Gather, where indexing would export as the much slower GatherND."""
-    shape = [*indices.shape, *table.shape[1:]]
-    return torch.onnx.ops.symbolic("Gather", (table, indices), dtype=table.dtype, shape=shape)
+def stable_sort(x: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+    """Of a vector. WebGPU's TopK does not keep equal values in order, and leaves float64 to the CPU's."""
+    op: Any = opset18
+    values, order = op.TopK(op.Cast(x, to=ir.DataType.DOUBLE), op.Shape(x), largest=descending)
+    return op.CastLike(values, x), order
 
 
 def fused_norm(x: Any, shape: Sequence[int], weight: None = None, eps: float = 0.0) -> Any:
@@ -79,16 +46,19 @@ class FusedRotation(Rotation):
 
 
 class OnnxInt8Weight(Int8Weight):
-    """Both sides are unsigned: unsigned by signed saturates on processors without VNNI."""
+    """Unsigned inputs by signed weights, which is over twice as fast as any other pair.
+
+    On x86 without VNNI that saturates, unless the session has `session.x64quantprecision`.
+    """
 
     _ZERO = torch.tensor(128, dtype=torch.uint8)
 
     def __init__(self, quantized: Quantized, result_dtype: torch.dtype) -> None:
         super().__init__(quantized, result_dtype)
-        self.values = (self.values.T.contiguous().short() + 128).byte()
+        self.values = self.values.T.contiguous()
 
     def _product(self, whole: Tensor) -> Tensor:
-        inputs = (whole + 128).to(torch.uint8), self.values, self._ZERO, self._ZERO
+        inputs = (whole + 128).to(torch.uint8), self.values, self._ZERO
         shape = whole.shape[0], self.values.shape[1]
         sums = torch.onnx.ops.symbolic("MatMulInteger", inputs, dtype=torch.int32, shape=shape)
         return sums.float() * self.scales

@@ -44,7 +44,8 @@ def embed_sum(table: Tensor, grid: Tensor, sources: Tensor, text: Tensor | None 
 
     padding = sources[:, None] < 0
     codes = grid[sources].masked_fill(padding, 0)
-    out = table[torch.arange(codebooks, device=table.device), codes].sum(1, dtype=torch.float32)
+    cells = codes.clamp_min(0) + vocab * torch.arange(codebooks, dtype=codes.dtype, device=table.device)
+    out = torch.nn.functional.embedding(cells, table.flatten(0, 1)).sum(1, dtype=torch.float32)
     if text is not None:
         out = torch.where(codes[:, :1] == TEXT_ROW, text[sources], out)
     return out.masked_fill(padding, 0)

@@ -68,12 +68,21 @@ def guided_scores_kernel(
     tl.store(confidences + cell, tl.where(finite, confidence, 1e30))
 
 
-def guided_scores(logits: Tensor, bias: Tensor, targets: Targets, codes: Tensor, confidences: Tensor) -> None:
+def guided_scores(
+    logits: Tensor,
+    bias: Tensor,
+    targets: Targets,
+    codes: Tensor,
+    confidences: Tensor,
+    drawing: Tensor | None = None,
+) -> None:
     """Fill `codes` and `confidences`, [targets, codebooks], from logits + bias, [codebooks, vocab] a target.
 
     The mask id, last in the vocabulary, counts in the softmax but is never the code. One exception: a
     cell with broken logits gets it, with top confidence. That cell takes a turn and stays masked, so
     the fault shows in the finished grid without the host reading anything between passes.
+
+    `drawing` lists at least the targets that have a temperature, and spares the twin drawing for the rest.
     """
     codebooks, vocab = bias.shape
     mask_id, drawn = vocab - 1, math.ceil(DRAWN_SHARE * vocab)
@@ -85,19 +94,27 @@ def guided_scores(logits: Tensor, bias: Tensor, targets: Targets, codes: Tensor,
         return
 
     logits = logits.view(-1, codebooks, vocab) + bias
-    candidates = logits[..., :mask_id]
-    best, chosen = candidates.max(-1)
-    confidence = best - logits.logsumexp(-1)
-    if not runs_on_cpu(logits) or targets.class_temperature.any():  # A graph cannot look at its data.
-        frame, temperature, key_low, key_high = (
-            column[:, None, None]
-            for column in (targets.frame, targets.class_temperature, targets.key_low, targets.key_high)
-        )
-        top, top_codes = candidates.topk(drawn)
-        cell = frame * codebooks + torch.arange(codebooks, device=logits.device)[:, None]
-        noise = gumbel_twin(cell * mask_id + top_codes, key_high, key_low)
-        draw = (top - best[..., None] + temperature * noise).argmax(-1, keepdim=True)
-        chosen = torch.where(temperature[..., 0] > 0, top_codes.gather(-1, draw)[..., 0], chosen)
+    best, chosen = logits[..., :mask_id].max(-1)
+    peak = torch.maximum(best, logits[..., mask_id])
+    # Not `logsumexp`: as an ONNX operator, it overflows on some providers.
+    confidence = best - peak - (logits - peak[..., None]).exp_().sum(-1).log()
+    operands = logits, chosen, targets.frame, targets.class_temperature, targets.key_low, targets.key_high
+    if drawing is None and not runs_on_cpu(logits):  # A CUDA graph cannot look at its data.
+        chosen = _drawn(*operands)
+    else:
+        rows = targets.class_temperature.nonzero()[:, 0] if drawing is None else drawing.long()
+        chosen[rows] = _drawn(*(operand[rows] for operand in operands))
     finite = confidence.isfinite()
     codes.copy_(torch.where(finite, chosen, mask_id))
     confidences.copy_(torch.where(finite, confidence, 1e30))
+
+
+def _drawn(logits: Tensor, likeliest: Tensor, *columns: Tensor) -> Tensor:
+    """For targets with a temperature, a Gumbel draw among each cell's likeliest codes."""
+    frame, temperature, key_low, key_high = (column[:, None, None] for column in columns)
+    _, codebooks, vocab = logits.shape
+    top, top_codes = logits[..., :-1].topk(math.ceil(DRAWN_SHARE * vocab))
+    cell = frame * codebooks + torch.arange(codebooks, device=logits.device)[:, None]
+    noise = gumbel_twin(cell * (vocab - 1) + top_codes, key_high, key_low)
+    draw = (top - top[..., :1] + temperature * noise).argmax(-1, keepdim=True)
+    return torch.where(temperature[..., 0] > 0, top_codes.gather(-1, draw)[..., 0], likeliest)

@@ -92,5 +92,5 @@ def select_cells(grid: Tensor, codes: Tensor, confidences: Tensor, targets: Targ
     first_cell = (torch.arange(count, device=grid.device)[:, None] - column.frame) * codebooks
     order = scores.masked_fill(~masked, -torch.inf).flatten().argsort(descending=True, stable=True)
     order = order[first_cell.flatten()[order // codebooks].argsort(stable=True)]
-    rank = order.argsort().view(count, codebooks) - first_cell
+    rank = order.argsort(stable=True).view(count, codebooks) - first_cell
     grid[targets.grid_row] = torch.where((rank < column.fill) & masked, codes, before)

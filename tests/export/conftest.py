@@ -36,20 +36,21 @@ class Exports:
 
     def _bundle(self, precision, operators):
         """In fp16, of the checkpoint with outliers; otherwise of the plain one, with the adapter."""
+        from onnxscript import ir
+
         from omnivoice_rt.export import bundle
 
-        def decoder_once(checkpoint, precision, path, export=bundle.export_decoder):
-            if (half := precision == "fp16") not in self._decoders:
-                self._decoders[half] = export(checkpoint, precision, path), self.folder / name
-            else:
-                for file in self._decoders[half][1].glob("decoder.*"):
-                    shutil.copy(file, path.parent)
-            return self._decoders[half][0]
+        def decoder_once(checkpoint, precision, export=bundle.decoder_graphs):
+            if (floats := precision.replace("int8", "fp32")) not in self._decoders:
+                graphs = export(checkpoint, floats)
+                self._decoders[floats] = [(name, ir.to_proto(graph)) for name, graph in graphs]
+            wanted = self._decoders[floats][: 1 if precision == "int8" else None]
+            return [(name, ir.from_proto(graph)) for name, graph in wanted]
 
         name = f"{precision}-{operators}"
         source = {"model": self.outliers} if precision == "fp16" else {"model": self.plain, "lora": self.lora}
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(bundle, "export_decoder", decoder_once)
+            patch.setattr(bundle, "decoder_graphs", decoder_once)
             return bundle.export_bundle(
                 self.folder / name,
                 **source,

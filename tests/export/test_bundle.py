@@ -34,11 +34,41 @@ def test_graphs_take_none_of_the_cpus_own_ways(bundle):
 
     used = {
         node.op_type
-        for name in ("backbone", "decoder")
+        for name in ("backbone", "codec", "decoder")
         for node in onnx.load(bundle / f"{name}.onnx").graph.node
     }
     assert {"Sin", "Conv"} <= used
     assert not used & {"Round", "ScatterND"}
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_no_weight_is_stored_twice(exports, precision):
+    import onnx
+
+    folder = exports.bundle(precision, "fused")
+
+    def places(name):
+        stored = onnx.load(folder / f"{name}.onnx", load_external_data=False).graph.initializer
+        entries = [{entry.key: entry.value for entry in tensor.external_data} for tensor in stored]
+        return {(entry["location"], entry["offset"]) for entry in entries if entry}
+
+    assert places("backbone") < places("pass") and places("decoder") < places("codec")
+    assert [file for file, _ in places("pass") - places("backbone")] == ["tables.safetensors"] * 2
+
+
+def test_no_product_of_the_portable_graphs_takes_fp16(exports):
+    import onnx
+
+    def operand_types(name):
+        model = onnx.shape_inference.infer_shapes(onnx.load(exports.bundle("fp16", "fused") / f"{name}.onnx"))
+        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.value_info}
+        return {
+            types[node.input[0]] for node in model.graph.node if node.op_type in ("Conv", "Gemm", "MatMul")
+        }
+
+    for name in ("pass", "codec"):
+        assert operand_types(name) == {onnx.TensorProto.FLOAT}
+        assert onnx.TensorProto.FLOAT16 in operand_types(f"{name}.cuda")
 
 
 def test_the_plain_graph_keeps_attentions_scores_in_float32(exports):
@@ -53,7 +83,7 @@ def test_the_plain_graph_keeps_attentions_scores_in_float32(exports):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "its version is 2.*upgrade"),
+        ('"version": 2', '"version": 3', "its version is 3.*upgrade"),
         ('"backbone.onnx.data"', '"../elsewhere"', "does not list a bundle's files"),
         ('"fp32"', '"fp8"', "its precision must be"),
         ('"kv_heads"', '"kv"', "kv"),
@@ -94,7 +124,7 @@ import sys
 from omnivoice_rt import Synthesizer
 Synthesizer("random-small", device="cpu").close()
 assert not [name for name in sys.modules if name.startswith(("tensorrt", "onnx"))]
-Synthesizer({str(bundle)!r}).say("Hello.", num_step=1)
+Synthesizer({str(bundle)!r}, device="cpu").say("Hello.", num_step=1)
 assert not {{"onnx", "onnxscript", "tensorrt_rtx", "transformers", "huggingface_hub"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], cwd=pytestconfig.rootpath, check=True)

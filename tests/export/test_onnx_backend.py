@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 
@@ -8,14 +10,14 @@ from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import CheckpointError
 from omnivoice_rt.runtime.model.formats import WeightFormat
 from omnivoice_rt.runtime.model.placement import Placement
-from tests.jobs import backend_for, make_job, render
+from tests.jobs import backend_for, make_job, play, render
 
 CLIP = np.random.default_rng(0).uniform(-0.2, 0.2, 48_000).astype(np.float32), 24_000
 
 
 @pytest.fixture(scope="module")
 def onnx(bundle):
-    with Synthesizer(bundle) as tts:
+    with Synthesizer(bundle, device="cpu") as tts:
         yield tts
 
 
@@ -26,11 +28,14 @@ def eager(exports):
 
 
 def test_float32_codes_equal_pytorchs_alone_and_batched(onnx, eager):
-    exact = {"num_step": 4, "position_temperature": 0}
+    exact = {"num_step": 4}
     jobs = [
         make_job(1, text=1, voice=0, guidance_scale=0, **exact),
         make_job(1, **exact),
-        make_job(37, **exact),
+        make_job(37, position_temperature=0, **exact),
+        make_job(11, class_temperature=1.5, **exact),
+        make_job(30, num_step=12, preset="fast"),
+        make_job(9, prefix_refresh=2, guidance_scale=0, **exact),
         make_job(5, voice=0, guidance_refresh=2, **exact),
         make_job(201, text=140, **exact),
     ]
@@ -54,9 +59,7 @@ def test_a_bundle_clones_and_streams_as_its_checkpoint_does(onnx, eager):
     assert np.abs(streamed[0] - streamed[1]).max() < 1e-4
 
 
-def test_what_a_bundle_cannot_do_is_said(onnx, exports):
-    with pytest.raises(InvalidRequest, match="onnx backend cannot reuse the prefix"):
-        onnx.say("Hello.", preset="fast")
+def test_a_bundle_with_no_encoder_says_so(exports):
     with pytest.raises(CheckpointError, match="--with-encoder"):
         open_checkpoint(exports.bundle("int8", "fused")).higgs()
 
@@ -67,8 +70,8 @@ def test_one_long_sequence_is_not_padded_with_many_short_ones(onnx, monkeypatch)
     shapes, run = [], Session.run
 
     def recorded(self, inputs, *outputs):
-        if "members" in inputs:
-            shapes.append((len(inputs["x"]), *inputs["members"].shape))
+        if "queries" in inputs:
+            shapes.append((len(inputs["codes"]), *inputs["queries"].shape))
         return run(self, inputs, *outputs)
 
     monkeypatch.setattr(Session, "run", recorded)
@@ -83,7 +86,9 @@ def test_one_long_sequence_is_not_padded_with_many_short_ones(onnx, monkeypatch)
         ({"precision": "fp16"}, "precision: .* was exported in fp32"),
         ({"backend": "torch"}, "backend: torch runs a checkpoint"),
         ({"backend": "tensorrt", "device": "cpu"}, "device: tensorrt needs a CUDA device"),
-        ({"backend": "onnx", "device": "cuda:99"}, "device: cuda:99 was asked for"),
+        ({"backend": "tensorrt", "device": "cuda:99"}, "device: cuda:99 was asked for"),
+        ({"device": "cuda"}, "backend: to run a bundle on CUDA"),
+        ({"device": "gpu"}, "device: must be auto, cpu, webgpu"),
         ({"lora": "somewhere"}, "lora: a bundle's weights are fixed"),
         ({"max_memory": 0.001}, "max_memory: this model needs at least"),
     ],
@@ -91,6 +96,33 @@ def test_one_long_sequence_is_not_padded_with_many_short_ones(onnx, monkeypatch)
 def test_settings_that_a_bundle_refuses(bundle, arguments, message):
     with pytest.raises(InvalidRequest, match=message):
         Synthesizer(bundle, **arguments)
+
+
+def test_a_pass_that_runs_out_of_memory_can_be_tried_again(bundle, onnx, monkeypatch):
+    import onnxruntime
+
+    jobs = [make_job(6, num_step=9, preset="fast"), make_job(5, num_step=9)]
+    expected, run = render(onnx.engine, jobs), onnxruntime.InferenceSession.run_with_iobinding
+    calls, failures = itertools.count(), []
+
+    def crowded(self, binding):
+        if next(calls) in (1, 7):  # The second call of a pass.
+            raise RuntimeError("Failed to allocate memory for requested buffer of size 1")
+        run(self, binding)
+
+    def twice(packed):
+        try:
+            once(packed)
+        except MemoryError as error:
+            failures.append(error)
+            once(packed)
+
+    with backend_for(open_checkpoint(bundle)).open(PROBE_LIMITS) as backend:
+        once, backend.run_pass = backend.run_pass, twice
+        monkeypatch.setattr(onnxruntime.InferenceSession, "run_with_iobinding", crowded)
+        results = play(backend, {0: jobs}, PROBE_LIMITS)
+    assert len(failures) == 2
+    assert all((ours.codes == theirs.codes).all() for ours, theirs in zip(results, expected, strict=True))
 
 
 def test_a_checkpoint_on_a_graph_backend_is_pointed_to_export():
@@ -117,6 +149,7 @@ def test_the_int8_graph_is_the_runtimes_own_approximation(exports, monkeypatch):
         open_checkpoint(exports.bundle("int8", "fused")),
         open_checkpoint(exports.plain, exports.lora),
     )
+    checkpoint.text_rows = bundle.text_rows  # Which are fp16.
     exact = read_cases(bundle.folder / "probes.safetensors")[:3]
     with TorchBackend(checkpoint, Placement.choose("cpu", "int8"), format=WeightFormat).open(
         PROBE_LIMITS

@@ -2,6 +2,10 @@
 
 import importlib.metadata
 import os
+import platform
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -57,9 +61,10 @@ def test_operators_that_a_provider_leaves_to_the_cpu_are_refused(bundle, idle_cu
 
 def test_a_release_that_cannot_tell_takes_only_plain_operators_to_cuda(exports, idle_cuda, monkeypatch):
     monkeypatch.setattr(ort.InferenceSession, "get_provider_graph_assignment_info", None, raising=False)
-    with pytest.raises(EngineError, match=r"leaves fused operators to the CPU.*--operators plain"):
-        Session(open_checkpoint(exports.bundle("fp16", "fused")), "backbone", "cuda:0")
-    Session(open_checkpoint(exports.bundle("fp16", "plain")), "backbone", "cuda:0")
+    for graph in ("backbone", "pass.cuda"):
+        with pytest.raises(EngineError, match=r"leaves fused operators to the CPU.*--operators plain"):
+            Session(open_checkpoint(exports.bundle("fp16", "fused")), graph, "cuda:0", repacked=True)
+        Session(open_checkpoint(exports.bundle("fp16", "plain")), graph, "cuda:0", repacked=True)
 
 
 @pytest.mark.parametrize("variable", ["1", "0"])
@@ -95,3 +100,21 @@ def test_a_file_that_changes_after_its_hash_was_checked_is_not_loaded(bundle, co
     (opened.folder / "backbone.onnx.data").write_bytes(b"other weights")
     with pytest.raises(CheckpointError, match=r"backbone\.onnx\.data has changed"):
         start_engine(opened, "cpu")
+
+
+def test_int8_does_not_saturate_on_a_processor_without_vnni(exports, pytestconfig):
+    if platform.machine() != "x86_64" or not (qemu := shutil.which("qemu-x86_64")):
+        pytest.skip("needs x86, and qemu-user to emulate an older processor")
+    program = f"""
+from omnivoice_rt.runtime.backends import check, choosing, probes
+from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
+bundle = open_checkpoint({str(exports.bundle("int8", "fused"))!r})
+backend = choosing.choose_backend(bundle, "cpu", "onnx", "int8")
+with backend.open(check.PROBE_LIMITS, checked=False):
+    print(check.compare(backend, probes.stored_cases(bundle)[:1]).overall.error)
+"""
+    here, there = (
+        float(subprocess.check_output([*emulator, sys.executable, "-c", program], cwd=pytestconfig.rootpath))
+        for emulator in ([], [qemu, "-cpu", "Haswell"])
+    )
+    assert there == pytest.approx(here, rel=0.5)  # Saturated, it is five times as large.

@@ -5,7 +5,7 @@ import pytest
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.backends import check, probes
+from omnivoice_rt.runtime.backends import check, choosing, probes
 from omnivoice_rt.runtime.backends.pytorch import exact
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.hashing import file_hash
@@ -30,15 +30,23 @@ def true_half(monkeypatch):
 
     class Evaluated:
         def __init__(self, bundle, graph, device, repacked=False):
-            self._evaluator = ReferenceEvaluator(onnx.load(bundle.folder / f"{graph}.onnx"))
+            name = f"{graph}.cuda" if graph in ("pass", "codec") else graph
+            self._evaluator = ReferenceEvaluator(onnx.load(bundle.folder / f"{name}.onnx"))
 
         def run(self, inputs, fetched, held=()):
             with np.errstate(all="ignore"):
                 return self._evaluator.run([*fetched, *held], inputs)
 
     read = check.read_cases
-    monkeypatch.setattr("omnivoice_rt.runtime.backends.onnx.version1.Session", Evaluated)
+    for module in ("backend", "version1"):
+        monkeypatch.setattr(f"omnivoice_rt.runtime.backends.onnx.{module}.Session", Evaluated)
     monkeypatch.setattr(probes, "read_cases", lambda path: read(path)[:2])  # It is slow.
+
+
+@pytest.fixture
+def networks_alone(monkeypatch):
+    """Runs the graphs that are TensorRT's."""
+    monkeypatch.setattr("omnivoice_rt.runtime.backends.onnx.backend.OnnxBackend", choosing._for_version_1)
 
 
 def rewrite(bundle, graph, change):
@@ -52,10 +60,11 @@ def rewrite(bundle, graph, change):
     return bundle
 
 
-def make_causal(graph):
+def attend_along_the_queries(graph):
     for node in graph.node:
-        if node.op_type == "Attention":
-            node.attribute.append(onnx.helper.make_attribute("is_causal", 1))
+        if node.op_type == "Softmax":
+            del node.attribute[:]
+            node.attribute.append(onnx.helper.make_attribute("axis", 2))
 
 
 def make_all_half(graph):
@@ -83,33 +92,39 @@ def make_all_half(graph):
 @pytest.mark.parametrize("kind", [("fp32", "fused"), ("fp16", "fused"), ("fp16", "plain"), ("int8", "fused")])
 def test_each_export_is_valid_onnx_and_passes(exports, verify, kind):
     bundle = exports.bundle(*kind)
-    for graph in ("decoder", "backbone"):
-        onnx.checker.check_model(bundle / f"{graph}.onnx", full_check=True)
-    operators = {node.op_type for node in onnx.load(bundle / "backbone.onnx").graph.node}
-    fused = {"Attention", "RMSNormalization", "RotaryEmbedding"}
-    assert operators & fused == (fused if kind[1] == "fused" else set())
+    for path in bundle.glob("*.onnx"):
+        onnx.checker.check_model(path, full_check=True)
+        everywhere = {"RMSNormalization", "RotaryEmbedding"}
+        fused = {"pass": everywhere, "backbone": {"Attention", *everywhere}}.get(path.name.partition(".")[0])
+        used = {node.op_type for node in onnx.load(path).graph.node} & {"Attention", *everywhere}
+        assert used == (fused if fused and kind[1] == "fused" else set())
     status, table = verify(bundle)
     assert status == 0 and "Passed" in table and table.count("late") == 3, table
 
 
 @pytest.mark.parametrize("operators", ["fused", "plain"])
-def test_fp16_graphs_hold_the_outliers_in_true_half_precision(exports, verify, true_half, operators):
+@pytest.mark.parametrize("whole", [True, False])
+def test_fp16_graphs_hold_the_outliers_in_true_half_precision(
+    exports, verify, true_half, request, operators, whole
+):
+    if not whole:
+        request.getfixturevalue("networks_alone")
     status, table = verify(exports.bundle("fp16", operators))
     assert status == 0, table
 
 
 @pytest.mark.parametrize("graph", ["backbone", "decoder"])
-def test_an_all_fp16_graph_fails(exports, copied, verify, true_half, graph):
+def test_an_all_fp16_graph_fails(exports, copied, verify, true_half, networks_alone, graph):
     status, table = verify(rewrite(copied(exports.bundle("fp16", "plain")), graph, make_all_half))
     assert status == 1 and f"FAILED: the {graph}'s" in table
 
 
-def test_a_causal_mask_fails_and_is_refused_at_load(bundle, copied, verify):
-    causal = rewrite(copied(bundle), "backbone", make_causal)
-    status, table = verify(causal)
+def test_wrong_attention_fails_and_is_refused_at_load(bundle, copied, verify):
+    wrong = rewrite(copied(bundle), "pass", attend_along_the_queries)
+    status, table = verify(wrong)
     assert status == 1 and "FAILED: the backbone's" in table
     with pytest.raises(EngineError, match="disagrees with the bundle's float32 results"):
-        Synthesizer(causal)
+        Synthesizer(wrong, device="cpu")
 
 
 @pytest.mark.parametrize(

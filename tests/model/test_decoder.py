@@ -27,7 +27,9 @@ def test_windows_give_the_result_of_one_call_however_the_input_comes(lengths, co
         assert len(rows) <= size
         return torch.cat([blur(rows), torch.full((5,), torch.nan)])
 
-    assert torch.equal(torch.cat([*in_windows(padded_blur, x.split(lengths), size, context, 3)]), blur(x))
+    assert torch.equal(
+        torch.cat([*in_windows(padded_blur, x.split(lengths), size, context, 3, torch.cat)]), blur(x)
+    )
 
 
 def decode(checkpoint, format, frames):

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import importlib.util
 import logging
+import platform
+import re
+import sys
 
-from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
-from omnivoice_rt.runtime.backends.tensorrt.engines import check_precision
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
+from omnivoice_rt.runtime.checkpoints.manifest import check_gpu_precision
 from omnivoice_rt.runtime.engine.backend import Backend
 from omnivoice_rt.runtime.engine.engine import Engine
 from omnivoice_rt.runtime.engine.limits import Limits, rows_within
-from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
-from omnivoice_rt.runtime.model.devices import cuda_problem, has_nvidia_gpu
-from omnivoice_rt.runtime.model.placement import Placement
+from omnivoice_rt.runtime.errors import CheckpointError, EngineError, InvalidRequest
 
 logger = logging.getLogger(__name__)
 
 BACKENDS = ("auto", "torch", "onnx", "tensorrt")
+_ON_WEBGPU = "make a bundle with `omnivoice-rt export DIR --precision fp16`, and run it on device webgpu"
 
 
 def start_engine(
@@ -46,50 +48,94 @@ def describe(backend: Backend) -> str:
 
 
 def limits_for(backend: Backend, max_memory: float | None) -> Limits:
-    rows = rows_within(max_memory, backend.memory_needed, backend.precision)
+    # With no limit, what is left out is what the backend cannot hold at all, for which it needs infinity.
+    rows = rows_within(
+        sys.float_info.max if max_memory is None else max_memory, backend.memory_needed, backend.precision
+    )
     return Limits(rows, min(rows, backend.batch_rows))
 
 
 def choose_backend(checkpoint: Checkpoint, device: str, backend: str, precision: str) -> Backend:
     if backend not in BACKENDS:
         raise InvalidRequest("backend", f"must be one of {', '.join(BACKENDS)}")
+    if re.fullmatch(r"(mps|xpu)(:\d+)?", str(device)):
+        remedy = "ask for webgpu" if isinstance(checkpoint, Bundle) else _ON_WEBGPU
+        raise InvalidRequest(
+            "device", f"{device} is PyTorch's name, and such GPUs run through WebGPU: {remedy}"
+        )
     if isinstance(checkpoint, Bundle):
         return _for_bundle(checkpoint, device, backend, precision)
+    if device == "webgpu":
+        raise InvalidRequest("device", f"webgpu runs no checkpoint: {_ON_WEBGPU}")
     if backend not in ("auto", "torch"):
         raise InvalidRequest(
             "backend",
             f"{backend} runs a bundle: make one with `omnivoice-rt export DIR`, and pass it as the model",
         )
+    return _for_checkpoint(checkpoint, device, precision)
+
+
+def _for_checkpoint(checkpoint: Checkpoint, device: str, precision: str) -> Backend:
+    from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
+    from omnivoice_rt.runtime.model.devices import cuda_problem, has_nvidia_gpu
+    from omnivoice_rt.runtime.model.placement import Placement
+
     placement = Placement.choose(device, precision)
     chosen = TorchBackend.fastest(checkpoint, placement)
-    if device == "auto" and placement.device.type == "cpu" and has_nvidia_gpu():
-        chosen.hindrances.append(f"The GPU is not used, because {cuda_problem()}")
+    if device == "auto" and placement.device.type == "cpu":
+        if has_nvidia_gpu():
+            chosen.hindrances.append(f"The GPU is not used, because {cuda_problem()}")
+        elif (sys.platform, platform.machine()) == ("darwin", "arm64"):
+            chosen.hindrances.append(f"For the GPU, {_ON_WEBGPU}")
     return chosen
 
 
 def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Backend:
-    """`auto` takes only what is known to work, which is ONNX Runtime on the CPU."""
+    """`auto` never takes CUDA, where it is the user who knows which library is installed and tested."""
     if precision not in ("auto", exported := bundle.manifest.precision):
         raise InvalidRequest(
             "precision", f"{bundle.name} was exported in {exported}; export another for {precision}"
         )
     if backend == "torch":
         raise InvalidRequest("backend", "torch runs a checkpoint, and a bundle runs on onnx or tensorrt")
-    chosen = {"auto": "cuda" if backend == "tensorrt" else "cpu"}.get(device, device)
-    placement = Placement.choose(chosen, exported)
-    if backend == "tensorrt" or placement.device.type == "cuda":
-        check_precision(exported)
-        if backend == "auto":
-            raise InvalidRequest("backend", "to run a bundle on a GPU, name tensorrt or onnx")
-        if placement.device.type != "cuda":
-            raise InvalidRequest("device", "tensorrt needs a CUDA device")
+    if not re.fullmatch(r"auto|cpu|webgpu|cuda(:\d+)?", str(device)):
+        raise InvalidRequest("device", "must be auto, cpu, webgpu, cuda or cuda:N")
+    if backend == "tensorrt" or device not in ("auto", "cpu"):
+        check_gpu_precision(exported)
     if backend == "tensorrt":
-        from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
+        return _on_tensorrt(bundle, "cuda" if device == "auto" else device)
+    if backend == "auto" and device.startswith("cuda"):
+        raise InvalidRequest("backend", "to run a bundle on CUDA, name tensorrt or onnx")
 
-        return TensorRtBackend.fastest(bundle, placement)
+    from omnivoice_rt.runtime.backends.onnx import placing
+    from omnivoice_rt.runtime.backends.onnx.backend import OnnxBackend
+
+    if bundle.manifest.version == 1:
+        chosen = _for_version_1(bundle, device)
+    else:
+        chosen = placing.fastest(bundle) if device == "auto" else OnnxBackend(bundle, device)
+    if device == "auto" and chosen.device == "cpu" and exported != "int8" and placing.has_cuda_driver():
+        chosen.hindrances.append("For CUDA, ask for backend tensorrt, or onnx on device cuda")
+    return chosen
+
+
+def _on_tensorrt(bundle: Bundle, device: str) -> Backend:
+    from omnivoice_rt.runtime.backends.tensorrt.backend import TensorRtBackend
+    from omnivoice_rt.runtime.model.placement import Placement
+
+    if not device.startswith("cuda"):
+        raise InvalidRequest("device", "tensorrt needs a CUDA device")
+    return TensorRtBackend.fastest(bundle, Placement.choose(device, bundle.manifest.precision))
+
+
+def _for_version_1(bundle: Bundle, device: str) -> Backend:
+    if device == "webgpu" or not importlib.util.find_spec("torch"):
+        raise CheckpointError(
+            f"{bundle.name} is a bundle of format 1, which needs PyTorch and cannot run on webgpu; "
+            "export it again with this release"
+        )
     from omnivoice_rt.runtime.backends.onnx.version1 import Version1Backend
+    from omnivoice_rt.runtime.model.placement import Placement
 
-    onnx = Version1Backend(bundle, placement)
-    if device == "auto" and exported != "int8" and has_nvidia_gpu():
-        onnx.hindrances.append("For the GPU, ask for backend tensorrt, or onnx on device cuda")
-    return onnx
+    placement = Placement.choose("cpu" if device == "auto" else device, bundle.manifest.precision)
+    return Version1Backend(bundle, placement)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
-
-from omnivoice_rt.kernels.attention import Packing
+from numpy.typing import NDArray
 
 T = TypeVar("T")
 
@@ -29,7 +25,7 @@ class Gathered(NamedTuple):
     def holds(self, lengths: Sequence[int]) -> bool:
         return all(needed <= size for needed, size in zip(self.of(lengths), self, strict=True))
 
-    def tables(self, lengths: Sequence[int]) -> dict[str, Tensor]:
+    def tables(self, lengths: Sequence[int]) -> dict[str, NDArray[np.int32]]:
         """`members` names each sequence's rows, and `slots` each row's place among all the members."""
         sizes = np.zeros(self.sequences, np.int32)
         sizes[: len(lengths)] = lengths
@@ -39,8 +35,7 @@ class Gathered(NamedTuple):
         members = np.minimum(last + 1 - sizes[:, None] + offsets, last)
         slots = np.zeros(self.rows, np.int32)
         slots[: sizes.sum()] = np.flatnonzero(offsets < sizes[:, None])
-        tables = {"members": members, "lengths": sizes, "slots": slots}
-        return {name: torch.from_numpy(table) for name, table in tables.items()}
+        return {"members": members, "lengths": sizes, "slots": slots}
 
 
 def halved_to_fit(items: Sequence[T], fits: Callable[[Sequence[T]], bool]) -> Iterator[Sequence[T]]:
@@ -50,26 +45,3 @@ def halved_to_fit(items: Sequence[T], fits: Callable[[Sequence[T]], bool]) -> It
     else:
         yield from halved_to_fit(items[: len(items) // 2], fits)
         yield from halved_to_fit(items[len(items) // 2 :], fits)
-
-
-class GraphNetworks(ABC):
-    """Runs a pass in as many calls as keep its padding small."""
-
-    @abstractmethod
-    def fits(self, lengths: Sequence[int]) -> bool:
-        """Whether sequences of these lengths may share a call."""
-
-    @abstractmethod
-    def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
-        """One call of the backbone, into `states`."""
-
-    @abstractmethod
-    def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor: ...
-
-    def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
-        states, start = torch.zeros_like(x), 0
-        for lengths in halved_to_fit([span.rows for span in packing.spans], self.fits):
-            rows = slice(start, start + sum(lengths))
-            self.run(x[rows], positions[rows], lengths, states[rows])
-            start = rows.stop
-        return states

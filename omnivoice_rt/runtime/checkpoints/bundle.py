@@ -1,4 +1,4 @@
-"""An exported model, read as a checkpoint whose two networks are ONNX graphs."""
+"""An exported model, read as a checkpoint whose networks are ONNX graphs."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from omnivoice_rt.runtime.hashing import file_hash
 
 
 def table_shapes(backbone: BackboneConfig, codec: CodecConfig) -> Shapes:
-    """The checkpoint's tensors that neither graph holds."""
+    """The checkpoint's tensors that are stored by name: all but those of the two networks."""
     shapes = backbone_shapes(backbone) | decoder_shapes(codec, backbone.codebooks)
     in_graphs = "llm.layers.", "acoustic_decoder."
     return {name: shape for name, shape in shapes.items() if not name.startswith(in_graphs)}

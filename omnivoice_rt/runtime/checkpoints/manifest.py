@@ -9,16 +9,33 @@ from typing import Any
 
 from omnivoice_rt.runtime.checkpoints.checkpoint import TOKENIZER
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
+from omnivoice_rt.runtime.errors import InvalidRequest
 
-VERSION = 1
+VERSION = 2
 PRECISIONS = ("fp32", "fp16", "int8")
 
 TABLES, PROBES, ENCODER = "tables.safetensors", "probes.safetensors", "encoder"
+AUDIO_TABLE, HEAD = "audio_embeddings.weight", "audio_heads.weight"
+
+
+def graph_names(precision: str, version: int = VERSION) -> list[str]:
+    """TensorRT takes the two networks alone, which is all that format 1 has."""
+    networks, whole = ["backbone", "decoder"], ["pass", "codec"]
+    if version == 1:
+        return networks
+    for_cuda = [f"{name}.cuda" for name in whole]
+    return whole + {"fp32": networks, "fp16": networks + for_cuda, "int8": []}[precision]
 
 
 def graph_files(graph: str) -> tuple[str, str]:
-    """The graph, and its weights."""
-    return f"{graph}.onnx", f"{graph}.onnx.data"
+    """The graph, and the weights that it shares with the others of its network."""
+    network = "backbone" if graph.startswith(("backbone", "pass")) else "decoder"
+    return f"{graph}.onnx", f"{network}.onnx.data"
+
+
+def check_gpu_precision(precision: str) -> None:
+    if precision == "int8":
+        raise InvalidRequest("precision", "an int8 bundle runs on a CPU only; export fp16 for a GPU")
 
 
 @dataclass(frozen=True)
@@ -31,6 +48,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Manifest:
+    version: int
     source: Source
     precision: str
     operators: str
@@ -41,17 +59,18 @@ class Manifest:
     sha256: Mapping[str, str]
 
     def dumps(self) -> str:
-        return json.dumps({"version": VERSION, **asdict(self)}, indent=2) + "\n"
+        return json.dumps(asdict(self), indent=2) + "\n"
 
     @classmethod
     def parse(cls, content: Mapping[str, Any]) -> Manifest:
-        if (version := content["version"]) != VERSION:
+        if (version := content["version"]) not in range(1, VERSION + 1):
             raise ValueError(
-                f"its version is {version!r}, and this release reads {VERSION}; upgrade omnivoice-rt"
+                f"its version is {version!r}, and this release reads up to {VERSION}; upgrade omnivoice-rt"
             )
         if content["precision"] not in PRECISIONS:
             raise ValueError(f"its precision must be one of {', '.join(PRECISIONS)}")
-        required = {*graph_files("backbone"), *graph_files("decoder"), TABLES, TOKENIZER, PROBES}
+        graphs = graph_names(content["precision"], version)
+        required = {*(name for graph in graphs for name in graph_files(graph)), TABLES, TOKENIZER, PROBES}
         optional = {f"{ENCODER}/config.json", f"{ENCODER}/model.safetensors"}
         if (listed := set(content["sha256"].keys())) not in (required, required | optional):
             raise ValueError(
@@ -65,6 +84,7 @@ class Manifest:
             ):
                 raise ValueError(f"{name} cannot be {size!r}")
         return cls(
+            version,
             Source(**content["source"]),
             content["precision"],
             content["operators"],

@@ -10,13 +10,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor
-
+from omnivoice_rt.kernels.tables import Array
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig, CodecConfig
-from omnivoice_rt.runtime.checkpoints.random_weights import RandomWeights
-from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
+from omnivoice_rt.runtime.checkpoints.shapes import Shapes, backbone_shapes, decoder_shapes
 
 RANDOM_MODELS = {"random": "full", "random-small": "small"}
 _STRIDES = [8, 5, 4, 2, 3]
@@ -79,8 +76,14 @@ class RandomCheckpoint(Checkpoint):
             BackboneConfig.parse(self._model_json),
             CodecConfig.parse(self._codec_json),
         )
-        self.weights = RandomWeights(backbone_shapes(self.backbone), outliers)
-        self.codec_weights = RandomWeights(decoder_shapes(self.codec, self.backbone.codebooks), outliers)
+        self.weights = self._random(backbone_shapes(self.backbone))
+        self.codec_weights = self._random(decoder_shapes(self.codec, self.backbone.codebooks))
+
+    def _random(self, shapes: Shapes) -> Mapping[str, Array]:
+        # Not before now, since it takes torch, and this module is imported wherever a model is named.
+        from omnivoice_rt.runtime.checkpoints.random_weights import RandomWeights
+
+        return RandomWeights(shapes, self._outliers)
 
     @property
     def fingerprint(self) -> str:
@@ -106,6 +109,7 @@ class RandomCheckpoint(Checkpoint):
         return json.dumps({"version": "1.0", "added_tokens": added, "model": model, **parts})
 
     def higgs(self) -> Any:
+        import torch
         from transformers import HiggsAudioV2TokenizerConfig, HiggsAudioV2TokenizerModel
 
         with torch.device("meta"):
@@ -113,10 +117,11 @@ class RandomCheckpoint(Checkpoint):
                 HiggsAudioV2TokenizerConfig(**json.loads(json.dumps(self._codec_json)))
             )
         shapes = {name: tuple(tensor.shape) for name, tensor in model.state_dict().items()}
-        model.load_state_dict(_owned(RandomWeights(shapes, self._outliers)), assign=True)
+        model.load_state_dict(_owned(self._random(shapes)), assign=True)
         return model.eval()
 
     def save(self, folder: Path) -> None:
+        import torch
         from safetensors.torch import save_file
 
         codec = folder / "audio_tokenizer"
@@ -135,8 +140,8 @@ class RandomCheckpoint(Checkpoint):
         save_file(self.higgs().state_dict(), codec / "model.safetensors")
 
 
-def _owned(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+def _owned(tensors: Mapping[str, Array]) -> dict[str, Array]:
+    return {name: tensor.contiguous().clone() for name, tensor in tensors.items()}
 
 
 def write_random_checkpoint(folder: str | Path, size: str = "small", outliers: bool = False) -> Path:

@@ -13,10 +13,9 @@ from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
 from omnivoice_rt.runtime.checkpoints.config import CodecConfig
 from omnivoice_rt.runtime.checkpoints.shapes import DILATIONS
 from omnivoice_rt.runtime.model.formats import WeightFormat
+from omnivoice_rt.runtime.model.windows import CONTEXT_FRAMES as CONTEXT_FRAMES
 from omnivoice_rt.runtime.model.windows import in_windows
 
-# No sample depends on a frame further away than this, so windows with this overlap decode exactly.
-CONTEXT_FRAMES = 10
 # A CPU takes a stage in pieces of this many values, or of this many times their overlap if that is more.
 _PIECE_VALUES, _PIECE_CONTEXTS = 1 << 19, 64
 
@@ -59,7 +58,7 @@ class Stage:
     def in_pieces(self, pieces: Iterable[Tensor]) -> Iterator[Tensor]:
         context = 1 + math.ceil(sum(unit[0].padding for unit in self.units) / self.stride)
         size = max(_PIECE_VALUES // len(self.upsample.bias), _PIECE_CONTEXTS * context)
-        return in_windows(self, pieces, size, context, self.stride)
+        return in_windows(self, pieces, size, context, self.stride, torch.cat)
 
 
 class Decoder:
@@ -125,7 +124,7 @@ class Decoder:
         for stage in self.stages:
             pieces = stage.in_pieces(pieces)
         size = _PIECE_VALUES // len(self.stages[-1].units[-1][1].bias)
-        return torch.cat([*in_windows(self._samples, pieces, size, self.last.padding, 1)])
+        return torch.cat([*in_windows(self._samples, pieces, size, self.last.padding, 1, torch.cat)])
 
 
 def _spread(x: Tensor, stride: int) -> Tensor:

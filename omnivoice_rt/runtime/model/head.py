@@ -40,7 +40,8 @@ class Head:
     def _guided(self, states: Tensor, kept: Tensor, targets: Targets, dtype: torch.dtype) -> Tensor:
         return guided_state(states, kept, self.gain, self.center, targets, self._config.norm_eps, dtype)
 
-    def _logits(self, states: Tensor, kept: Tensor, targets: Targets) -> Tensor:
+    def logits(self, states: Tensor, kept: Tensor, targets: Targets) -> Tensor:
+        """[targets, codebooks * vocab], before `bias` is added."""
         return product(self._guided(states, kept, targets, self.weight.dtype), self.weight, targets.grid_row)
 
     def fill(self, grid: Tensor, states: Tensor, kept: Tensor, targets: Targets) -> None:
@@ -50,9 +51,9 @@ class Head:
         size = _CHUNK if tile_for("head") else _TWINS_CHUNK
         for start in range(0, len(codes), size):
             rows, chunk = slice(start, start + size), targets.window(start, start + size)
-            guided_scores(self._logits(states, kept, chunk), self.bias, chunk, codes[rows], confidences[rows])
+            guided_scores(self.logits(states, kept, chunk), self.bias, chunk, codes[rows], confidences[rows])
         select_cells(grid, codes, confidences, targets, self._config.mask_id)
 
     def log_probabilities(self, states: Tensor, kept: Tensor, targets: Targets) -> Tensor:
         """[targets, codebooks, vocab], for checks. Speaking never forms these."""
-        return (self._logits(states, kept, targets).view(-1, *self.bias.shape) + self.bias).log_softmax(-1)
+        return (self.logits(states, kept, targets).view(-1, *self.bias.shape) + self.bias).log_softmax(-1)

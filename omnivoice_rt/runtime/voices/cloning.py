@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import math
 import threading
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from omnivoice_rt.runtime.audio.encoding import encode_audio
 from omnivoice_rt.runtime.audio.recording import Recording, read_recording
 from omnivoice_rt.runtime.audio.silence import Samples, find_sounds, shorten_silences
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
-from omnivoice_rt.runtime.model.numerics import strict_float32
 from omnivoice_rt.runtime.text.cleaning import clean_transcript, with_final_stop
 from omnivoice_rt.runtime.text.length import estimate_frames
 from omnivoice_rt.runtime.voices.transcription import DEFAULT_ASR_MODEL, WHISPER_RATE, Transcriber
 from omnivoice_rt.runtime.voices.voice import MODEL_RMS, Voice, gain_of_recording
 
 if TYPE_CHECKING:
+    import torch
+
     from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 
 MIN_CLIP_SECONDS, MAX_CLIP_SECONDS = 1, 30
@@ -34,12 +35,14 @@ FASTEST, SLOWEST = 3, 4
 
 
 class Cloner:
-    """Loads the encoder and Whisper when first needed. Works on its caller's thread, a clip at a time."""
+    """Loads the encoder and Whisper when first needed. Works on its caller's thread, a clip at a time.
+
+    They take PyTorch, which a bundle speaks without, so it is imported only then.
+    """
 
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
         self._checkpoint = checkpoint
-        self._device = torch.device(device if device.startswith("cuda") else "cpu")
-        self._transcriber = Transcriber(self._device)
+        self._wanted_device = device
         self._lock = threading.Lock()
 
     def clone(
@@ -50,6 +53,13 @@ class Cloner:
         preprocess_prompt: bool = True,
         asr_model: str = DEFAULT_ASR_MODEL,
     ) -> Voice:
+        if not importlib.util.find_spec("torch"):
+            raise CheckpointError(
+                'cloning needs PyTorch: pip install ".[clone]" in the checkout, or use a voice that was '
+                "saved on another machine"
+            )
+        import torch
+
         codec = self._checkpoint.codec
         if transcript is not None:
             transcript = _checked(transcript)
@@ -75,8 +85,22 @@ class Cloner:
             transcript = with_final_stop(transcript)
         return Voice(codes, transcript, gain_of_recording(rms), self._checkpoint.codec_id)
 
+    @cached_property
+    def _device(self) -> torch.device:
+        import torch
+
+        # ONNX Runtime may be using a GPU that this build of PyTorch cannot.
+        on_cuda = self._wanted_device.startswith("cuda") and torch.cuda.is_available()
+        return torch.device(self._wanted_device if on_cuda else "cpu")
+
+    @cached_property
+    def _transcriber(self) -> Transcriber:
+        return Transcriber(self._device)
+
     def _own_stream(self) -> contextlib.AbstractContextManager[object]:
         """So that the engine's passes do not queue behind the encoder."""
+        import torch
+
         # Even with no stream, torch.cuda.stream asks the machine's accelerator, and Apple's cannot answer.
         return (
             torch.cuda.stream(self._cuda_stream) if self._device.type == "cuda" else contextlib.nullcontext()
@@ -84,6 +108,8 @@ class Cloner:
 
     @cached_property
     def _cuda_stream(self) -> torch.cuda.Stream:
+        import torch
+
         return torch.cuda.Stream(self._device)
 
     @cached_property
@@ -91,6 +117,10 @@ class Cloner:
         return self._checkpoint.higgs().to(self._device)
 
     def _encode(self, clip: Samples) -> np.ndarray:
+        import torch
+
+        from omnivoice_rt.runtime.model.numerics import strict_float32
+
         encoder, samples = self._encoder, torch.from_numpy(clip)[None, None].to(self._device)
         # Each code is a nearest neighbour, which TF32's rounding changes.
         with strict_float32:
@@ -109,6 +139,7 @@ class Cloner:
 
 def resample(audio: Samples, rate: int, new_rate: int) -> Samples:
     """With the filter that the model's own recordings went through."""
+    import torch
     import torchaudio
 
     # Its filter bank has an entry for each pair of phases: gigabytes, for a rate such as 44,101.

@@ -11,14 +11,15 @@ from typing import Any
 
 import onnxruntime as ort
 
-from omnivoice_rt.runtime.backends.onnx.cores import allowed_cores
+from omnivoice_rt.runtime.backends.onnx.product import int8_saturates
 from omnivoice_rt.runtime.backends.onnx.providers import PROVIDERS, attach
+from omnivoice_rt.runtime.backends.onnx.threads import thread_count
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.errors import EngineError
 
-# Arithmetic on shapes, the noise's hash and sorting may be left to the CPU, but these must not be.
-_HEAVY = re.compile("Attention|Conv|Gemm|MatMul|RMSNormalization|RotaryEmbedding|^Sin$|^Softmax$")
+# Work on small tables, such as shapes, angles, noise and sorting, may be left to the CPU, but not these.
+_HEAVY = re.compile("Attention|Conv|Gemm|MatMul|RMSNormalization|RotaryEmbedding|^Softmax$")
 _OUT_OF_MEMORY = re.compile("failed to allocate|out of (device )?memory|bad.alloc", re.IGNORECASE)
 
 
@@ -32,10 +33,12 @@ class Session:
         self._kind, _, index = device.partition(":")
         self._index, provider = int(index or 0), PROVIDERS[self._kind]
         name, weights = graph_files(graph)
-        # Some builds for Windows ignore the variable that this package sets.
-        if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
-            ort.disable_telemetry_events()
-        options = _options()
+        options = session_options()
+        if bundle.manifest.precision == "int8":
+            # It is chosen for its size, and each graph's arena would keep the most that it ever held.
+            options.enable_cpu_mem_arena = False
+            # This makes the weights unsigned. It would on some processors with VNNI too, at half speed.
+            options.add_session_config_entry("session.x64quantprecision", str(int(int8_saturates())))
         providers = attach(device, options)
         # Folding would store an fp16 weight as the float32 that each product casts it to.
         unfolded = {"ConstantFolding"} if repacked and self._kind == "webgpu" else set()
@@ -100,14 +103,10 @@ def _explained(action: str, remedy: str = "") -> Iterator[None]:
         raise EngineError(f"ONNX Runtime {ort.__version__} cannot {action} ({error}){remedy}") from error
 
 
-def thread_count() -> int:
-    """With 0, ONNX Runtime takes the host's physical cores, whatever this process may use."""
-    if (wanted := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return int(wanted)
-    return max(1, int(allowed)) if (allowed := allowed_cores()) < (os.cpu_count() or 1) else 0
-
-
-def _options() -> ort.SessionOptions:
+def session_options() -> ort.SessionOptions:
+    # Some builds for Windows ignore the variable that this package sets.
+    if os.environ.get("ORT_DISABLE_TELEMETRY") == "1":
+        ort.disable_telemetry_events()
     options = ort.SessionOptions()
     options.log_severity_level = 4  # An error is raised too.
     options.intra_op_num_threads = thread_count()

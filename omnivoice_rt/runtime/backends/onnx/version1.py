@@ -7,14 +7,12 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks
+from omnivoice_rt.runtime.backends.gathering import Gathered
+from omnivoice_rt.runtime.backends.onnx.feeds import MOST_WASTED_PAIRS
 from omnivoice_rt.runtime.backends.onnx.session import Session
-from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend
+from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend, GraphNetworks
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.engine.limits import Limits
-
-# Padded query-key pairs for each real row. At full size, that row's products cost as much as 1,900 pairs.
-MOST_WASTED_PAIRS = 256
 
 
 class Version1Backend(GraphBackend):
@@ -32,14 +30,14 @@ class OnnxNetworks(GraphNetworks):
         return sum(max(lengths) ** 2 - length**2 for length in lengths) <= MOST_WASTED_PAIRS * sum(lengths)
 
     def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
-        inputs = {"x": x, "positions": positions, **Gathered.of(lengths).tables(lengths)}
-        states.copy_(_run(self._backbone, inputs, "states"))
+        tables = Gathered.of(lengths).tables(lengths)
+        states.copy_(_run(self._backbone, {"x": x, "positions": positions}, "states", **tables))
 
     def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor:
         length = torch.tensor([len(latents)], dtype=torch.int32) if frames is None else frames
         return _run(self._decoder, {"latents": latents, "length": length}, "samples").to(latents.device)
 
 
-def _run(session: Session, inputs: Mapping[str, Tensor], output: str) -> Tensor:
+def _run(session: Session, inputs: Mapping[str, Tensor], output: str, **tables: object) -> Tensor:
     arrays = {name: tensor.cpu().contiguous().numpy() for name, tensor in inputs.items()}
-    return torch.from_numpy(session.run(arrays, [output])[0])
+    return torch.from_numpy(session.run(arrays | tables, [output])[0])

@@ -20,9 +20,9 @@ from omnivoice_rt.runtime.atomic import atomic_file
 from omnivoice_rt.runtime.backends.gathering import Gathered
 from omnivoice_rt.runtime.backends.tensorrt.accumulation import sum_in_float32
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-from omnivoice_rt.runtime.checkpoints.manifest import graph_files
+from omnivoice_rt.runtime.checkpoints.manifest import check_gpu_precision, graph_files
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS
-from omnivoice_rt.runtime.errors import EngineError, InvalidRequest
+from omnivoice_rt.runtime.errors import EngineError
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class EngineFiles:
     """A bundle's engines for the current CUDA device; with none, for any card that tensorrt-rtx serves."""
 
     def __init__(self, bundle: Bundle) -> None:
-        check_precision(bundle.manifest.precision)
+        check_gpu_precision(bundle.manifest.precision)
         self._bundle, self._folder, self._gpu = bundle, bundle.folder / "engines", target_gpu()
         self._trt, self._logger = library()
 
@@ -174,11 +174,6 @@ class EngineFiles:
                 f"TensorRT could not build {source}; see its messages, or try a lower max_memory"
             )
         return plan, timings.serialize()
-
-
-def check_precision(precision: str) -> None:
-    if precision == "int8":
-        raise InvalidRequest("precision", "an int8 bundle runs on a CPU only; export fp16 for a GPU")
 
 
 def target_gpu() -> str:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import Packing
-from omnivoice_rt.runtime.backends.gathering import Gathered, GraphNetworks
+from omnivoice_rt.runtime.backends.gathering import Gathered
+from omnivoice_rt.runtime.backends.pytorch.graphs import GraphNetworks
 from omnivoice_rt.runtime.backends.pytorch.transfer import upload
 from omnivoice_rt.runtime.backends.tensorrt.engines import (
     EngineFiles,
@@ -93,7 +94,7 @@ class TensorRtNetworks(GraphNetworks):
         """Upload these sequences' tables for `shape`, or for the smallest that holds them."""
         shape = shape or next(shape for shape in self.shapes if shape.holds(lengths))
         for name, table in shape.tables(lengths).items():
-            upload(table.flatten(), self._backbone.inputs[name])
+            upload(torch.from_numpy(table.flatten()), self._backbone.inputs[name])
         return shape
 
     def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
