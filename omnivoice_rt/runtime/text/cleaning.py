@@ -95,8 +95,8 @@ class Script:
 
     def copy(self, text: str, at: int) -> None:
         """`text`, which the scrubbed text has `at` this place."""
-        if (written := self._write(text)) == text:
-            self.trace.copy(len(text), at)
+        if text.startswith(written := self._write(text)):
+            self.trace.copy(len(written), at)
         else:
             kept = _SURVIVES_WRITING.finditer(text)
             self.trace.respace(written, ((at + stretch.start(), stretch[0]) for stretch in kept))

@@ -8,7 +8,7 @@ from omnivoice_rt.runtime.options import Options
 from omnivoice_rt.runtime.text.cleaning import composed, compositions
 from omnivoice_rt.runtime.text.detection import detect_language
 from omnivoice_rt.runtime.text.languages import optional_language
-from omnivoice_rt.runtime.text.numbers import Replacement, find_readings, has_readings
+from omnivoice_rt.runtime.text.numbers import find_readings, has_readings
 from omnivoice_rt.runtime.text.pronunciations import compile_pronunciations
 from omnivoice_rt.runtime.text.trace import Trace, edited
 
@@ -26,7 +26,8 @@ class Wording:
         self._transcript = transcript
         self._sentence = ""
         self._earlier = ""
-        self.traces = self._composing, self._pronouncing, self.spelling = Trace(), Trace(), Trace()
+        self._composing, self._pronouncing, self.spelling = Trace(), Trace(), Trace()
+        self.traces = [self._composing, *([self._pronouncing] if entries else []), self.spelling]
 
     def may_continue(self, text: str) -> bool:
         """Whether `text` may end inside an entry of the pronunciations."""
@@ -34,13 +35,18 @@ class Wording:
 
     def pronounce(self, text: str) -> str:
         text = composed(text)
-        return edited(text, self._entries(text)) if self._pronunciations else text
+        return edited(text, self._pronunciations.find(text)) if self._pronunciations else text
 
     def accept(self, phrase: str, pronounced: str, at: int) -> None:
         """Trace the next phrase that is spoken, which the script has `at` this place."""
-        is_changed = pronounced != phrase
-        phrase = self._composing.rewrite(phrase, compositions(phrase) if is_changed else (), at)
-        self._pronouncing.rewrite(phrase, self._entries(phrase) if is_changed else ())
+        if pronounced == phrase:
+            self._composing.copy(len(phrase), at)
+        else:
+            phrase = self._composing.rewrite(phrase, compositions(phrase), at)
+        if self._pronunciations:
+            self._pronouncing.rewrite(
+                phrase, () if pronounced == phrase else self._pronunciations.find(phrase)
+            )
 
     def must_detect(self, text: str) -> bool:
         return self.language is None and self.normalizes and has_readings(text)
@@ -62,9 +68,6 @@ class Wording:
         lead, self._sentence = self._sentence[-_LEAD:], (self._sentence + text)[-_REMEMBERED:]
         readings = _readings(lead, text, language) if self.normalizes and has_readings(text) else ()
         return self.spelling.rewrite(text, readings)
-
-    def _entries(self, text: str) -> list[Replacement]:
-        return self._pronunciations.find(text) if self._pronunciations else []
 
 
 def _readings(lead: str, text: str, language: str | None) -> Sequence[tuple[int, int, str]]:

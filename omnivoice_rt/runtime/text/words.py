@@ -50,7 +50,8 @@ class Original:
         pages = self._pages
         room = _PAGE - len(pages[-1])
         pages[-1] += piece[:room]
-        pages += (piece[start : start + _PAGE] for start in range(room, len(piece), _PAGE))
+        for start in range(room, len(piece), _PAGE):
+            pages.append(piece[start : start + _PAGE])
 
     def words(self, position: int, length: int) -> list[WrittenWord]:
         """Those behind `length` characters of the spoken text, from `position` on."""
