@@ -18,7 +18,7 @@ def counted(monkeypatch, owner, name):
     return lengths
 
 
-@pytest.mark.parametrize("unit", ["a ", "b ", "777777777 "])
+@pytest.mark.parametrize("unit", ["a ", "b ", "777,777,777 and "])
 @pytest.mark.parametrize("streaming", [False, True])
 def test_each_spoken_character_is_weighed_a_few_times(monkeypatch, unit, streaming):
     weighed = counted(monkeypatch, length, "character_weights")
