@@ -25,7 +25,7 @@ _NUMBER = r"(?>[1-9]\d{0,2}(?: \d{3}(?!\d)){1,5}(?:[.,]\d++)?|\d++(?:[.,']\d++)*
 _SIGN = rf"(?:(?<!{LETTER}|[-–%)\]\ufffc.]|\d )[-–]|(?<!\d)[−+±]|(?<=\ufffc)(?<![-–])-)"
 _OPTIONAL_DOT = compiled(rf"{LETTER}\.\Z")
 # Where the comma is the decimal mark, this may be a date, a time or a version.
-_DOTTED = re.compile(r"\d\d?\.\d\d?")
+_MAYBE_NO_DECIMAL = re.compile(r"\d\d?\.\d\d?")
 _SIGN_OR_CODE = compiled(r"\p{Sc}|^[A-Z]{3}$")
 _PERIODS = [f"duration-{name}" for name in ("second", "minute", "hour", "day", "week", "month", "year")]
 
@@ -118,7 +118,7 @@ class Amounts:
             words = self._measure(numbers, large, unit, match, place)
         elif large:
             words = self._numbers(numbers, match, Place(place.before, large + place.after), "count") + large
-        elif language.data["decimal_mark"] == "," and _DOTTED.fullmatch(match["low"]):
+        elif language.data["decimal_mark"] == "," and _MAYBE_NO_DECIMAL.fullmatch(match["low"]):
             words = self._numbers(numbers, match, place, language.choose("dotted", match["low"], place))
         elif match["sign"] or match["scale"] or not (match["high"] or match["low"]).isdecimal():
             words = self._numbers(numbers, match, place, "count")

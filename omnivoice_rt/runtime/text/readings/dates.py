@@ -34,7 +34,8 @@ def forms(language: Language) -> list[Form]:
     month = words(
         rf"(?<=[\d\ufffc](?:\.|st|nd|rd|th|er)? (?:de |of )?)(?P<name>(?i-f:{short}))"
         r"(?:\.(?= ?[\d,]| \p{Ll})|(?= \d{4})|(?<=\p{Lu}\p{Ll}+)(?![\w'-])|(?<=\..)\.)"
-        rf"|(?<!\w)(?=\p{{Lu}}|\w+\.? \d\d?,? \d{{4}})(?P<name>(?i-f:{short}))\.?(?= {{number}})"
+        rf"|(?<!\w)(?=\p{{Lu}})(?P<name>{short})\.?(?= {{number}})"
+        rf"|(?<!\w)(?P<name>(?i-f:{short}))\.?(?= \d\d?,? \d{{4}})"
     )
     readers = {date: _date, season: _season, time: _time, month: _month}
     return [Form(compiled(pattern), functools.partial(read, language)) for pattern, read in readers.items()]
