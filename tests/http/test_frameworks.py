@@ -37,12 +37,13 @@ def server(start, quick):
 
 @pytest.fixture
 def run(server):
-    def run(framework, example, **job):
+    def run(framework, example, changes=None, **job):
         if not (python := os.environ.get(variable := f"{framework.upper()}_PYTHON")):
             pytest.skip(f"needs {variable}, an interpreter that has {framework}")
         (code,) = (code for code in EXAMPLES if example in code)
-        assert "127.0.0.1:8000" in code
-        code = code.replace("127.0.0.1:8000", f"127.0.0.1:{server.port}").replace('"KEY"', '"secret"')
+        for old, new in {":8000": f":{server.port}", '"KEY"': '"secret"', **(changes or {})}.items():
+            assert old in code
+            code = code.replace(old, new)
         done = subprocess.run(
             [python, HERE / "frameworks" / f"with_{framework}.py"],
             input=json.dumps(job | {"code": code}),
@@ -75,6 +76,16 @@ def test_pipecat_remembers_what_was_played_before_an_interruption(run, server, q
     assert remembered == REPLY.split()[: len(remembered)] and abs(len(remembered) - played) <= 2
     assert whole["remembered"].startswith("Of course.") and not result["errors"]
     assert server.calls("OK", "GET /tts/websocket") == 1
+
+
+@pytest.mark.parametrize(
+    ("language", "text"), [("zh", "你好，我们明天见。"), ("en", "It is **two** o'clock. Bye!")]
+)
+@pytest.mark.parametrize("mode", ["sentence", "token"])
+def test_pipecat_remembers_a_whole_reply_as_written(run, mode, language, text):
+    changes = {'language="en"),': f'language="{language}"), text_aggregation_mode="{mode}",'}
+    result = run("pipecat", "CartesiaTTSService", changes, turns=[(text, None)])
+    assert (result["turns"][0]["remembered"], result["errors"]) == (text, [])
 
 
 def test_livekit_has_the_audio_and_the_words_as_written(run, server, quick, voice):

@@ -5,9 +5,7 @@ FFmpeg's is either 80 bytes long, or cannot state a length past 4 GiB.
 
 from __future__ import annotations
 
-import contextlib
 import struct
-from pathlib import Path
 from typing import Any
 
 # WAV's code for each bare format, and the bytes of a sample.
@@ -34,7 +32,7 @@ class WavWriter:
         self._size += len(data)
 
     def state_length(self) -> None:
-        """The file must be seekable. Past 4 GiB it becomes RF64, whose header is longer."""
+        """The file must be seekable and readable. Past 4 GiB it becomes RF64, whose header is longer."""
         size, padded = self._size, self._size + self._size % 2
         self._file.write(bytes(padded - size))
         if size <= MOST_PLAIN_DATA:
@@ -52,11 +50,8 @@ class WavWriter:
         return start + long_sizes + self._format + data
 
     def _move_samples(self, size: int, by: int) -> None:
-        file = self._file
-        file.flush()
-        with contextlib.nullcontext(file) if file.readable() else Path(file.name).open("rb") as source:
-            for at in reversed(range(0, size, BLOCK_BYTES)):
-                source.seek(PLAIN_BYTES + at)
-                block = source.read(min(BLOCK_BYTES, size - at))
-                file.seek(PLAIN_BYTES + at + by)
-                file.write(block)
+        for at in reversed(range(0, size, BLOCK_BYTES)):
+            self._file.seek(PLAIN_BYTES + at)
+            block = self._file.read(min(BLOCK_BYTES, size - at))
+            self._file.seek(PLAIN_BYTES + at + by)
+            self._file.write(block)
