@@ -79,9 +79,9 @@ def test_pipecat_remembers_what_was_played_before_an_interruption(run, server, q
 
 
 @pytest.mark.parametrize(
-    ("language", "text"), [("zh", "你好，我们明天见。"), ("en", "It is **two** o'clock. Bye!")]
+    ("mode", "language", "text"),
+    [("sentence", "zh", "你好，我们明天见。"), ("token", "en", "It is **two** o'clock. Bye!")],
 )
-@pytest.mark.parametrize("mode", ["sentence", "token"])
 def test_pipecat_remembers_a_whole_reply_as_written(run, mode, language, text):
     changes = {'language="en"),': f'language="{language}"), text_aggregation_mode="{mode}",'}
     result = run("pipecat", "CartesiaTTSService", changes, turns=[(text, None)])

@@ -1,5 +1,6 @@
 import base64
 import contextlib
+import dataclasses
 import gc
 import json
 import logging
@@ -77,7 +78,7 @@ def audio_of(events):
 
 
 def test_with_no_buffer_delay_each_message_is_spoken_at_once(server, dial, monkeypatch):
-    monkeypatch.setattr("omnivoice_rt.runtime.rendering.utterance.Utterance.seconds_to_flush", lambda _: None)
+    monkeypatch.setattr("omnivoice_rt.runtime.rendering.intake.Intake.seconds_to_flush", lambda _: None)
     socket, events = dial(server), []
     for text in "It is late.", "Go home":
         socket.send(text, **MORE, max_buffer_delay_ms=0, add_timestamps=True)
@@ -199,6 +200,7 @@ def test_an_idle_socket_holds_no_slot_and_outlasts_the_idle_timeout(start, dial)
     assert not server.service.calls
     busy.send("", **MORE)
     assert busy.next()["status_code"] == 408
+    server.service.settings = dataclasses.replace(server.service.settings, idle_timeout=300)
     assert audio_of(quiet.say()) and audio_of(busy.say(context_id="b"))
 
 

@@ -57,6 +57,8 @@ class SocketEndpoint:
 
 
 class Socket:
+    """Hands each message to its context. A context that is not cancelled ends with one `done` or `error`."""
+
     def __init__(
         self, service: Service, orders: Orders, authorization: str | None, receive: Receive, send: Send
     ) -> None:
@@ -108,9 +110,7 @@ class Socket:
             elif was_begun:
                 pass  # It has failed, and the client has been told.
             elif len(self._tasks) >= MAX_CONTEXTS:
-                raise CallFailed(
-                    Code.RESOURCE_EXHAUSTED, f"a socket has at most {MAX_CONTEXTS:,} open contexts"
-                )
+                raise CallFailed(Code.RESOURCE_EXHAUSTED, "this socket has too many open contexts")
             else:
                 self._tasks.add(task := asyncio.create_task(self._serve(id, fields.rest())))
                 task.add_done_callback(self._tasks.discard)
