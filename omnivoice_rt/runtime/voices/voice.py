@@ -87,6 +87,8 @@ class Voice:
             return _from_reference(data) if data.startswith(b"PK") else cls.from_dict(json.loads(data))
         except InvalidRequest as error:
             raise InvalidRequest("voice", f"{path}: {error.problem}") from None
+        except ModuleNotFoundError:
+            raise
         except Exception as error:  # torch.load alone raises five kinds.
             raise InvalidRequest("voice", f"{path} is damaged, or is not a saved voice") from error
 
