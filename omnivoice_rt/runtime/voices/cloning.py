@@ -13,7 +13,7 @@ import numpy as np
 
 from omnivoice_rt.runtime.audio.encoding import encode_audio
 from omnivoice_rt.runtime.audio.recording import Recording, read_recording
-from omnivoice_rt.runtime.audio.silence import Samples, find_sounds, shorten_silences
+from omnivoice_rt.runtime.audio.silence import Samples, find_sounds, trim_recording
 from omnivoice_rt.runtime.errors import CheckpointError, InvalidRequest
 from omnivoice_rt.runtime.text.cleaning import clean_transcript, with_final_stop
 from omnivoice_rt.runtime.text.length import estimate_frames
@@ -70,7 +70,7 @@ class Cloner:
         if rms < MODEL_RMS:
             clip = clip * MODEL_RMS / rms
         if preprocess_prompt:
-            clip, _, _ = shorten_silences(clip, codec.sample_rate, before=0.1, between=0.4, after=0.2)
+            clip = trim_recording(clip, codec.sample_rate)
             if transcript is None:
                 clip = _cut_at_pause(clip, codec.sample_rate)
         _check_length(len(clip) / codec.sample_rate)
@@ -142,8 +142,9 @@ def resample(audio: Samples, rate: int, new_rate: int) -> Samples:
     import torch
     import torchaudio
 
-    # Its filter bank has an entry for each pair of phases: gigabytes, for a rate such as 44,101.
-    if rate * new_rate // math.gcd(rate, new_rate) ** 2 > 1 << 20:
+    # Its filter bank has an entry for each pair of phases: gigabytes, for a rate such as 44,101. And it takes
+    # 2 MB for each second, so a recording that is longer than any voice goes the other way too.
+    if rate * new_rate // math.gcd(rate, new_rate) ** 2 > 1 << 20 or len(audio) > MAX_CLIP_SECONDS * rate:
         return np.frombuffer(encode_audio(audio, rate, "f32", new_rate), np.float32).copy()
     return torchaudio.functional.resample(torch.from_numpy(audio), rate, new_rate).numpy()
 
