@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> int:
     from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 
     checkpoint = open_checkpoint(args.model, None if args.against else args.lora)
-    backend = choose_backend(checkpoint, args.device, args.backend, args.precision)
+    backend = choose_backend(checkpoint, args.device, args.backend, args.precision, args.max_memory)
     limits = limits_for(backend, args.max_memory)
     cases = _expected(checkpoint, open_checkpoint(args.against, args.lora) if args.against else checkpoint)
     with backend.open(limits, checked=False):

@@ -82,7 +82,7 @@ def test_files_that_change_under_a_running_model(exports, copied, precision):
     files = [path for path in folder.iterdir() if path.is_file()]
     with Synthesizer(folder, device="cpu") as tts:
         expected = tts.say("Hello.", seed=0, num_step=2).audio
-        if (maps := Path("/proc/self/maps")).exists():
+        if (maps := Path("/proc/self/maps")).exists() and not ort.__version__.startswith("1.23"):
             assert str(folder) not in maps.read_text()
         for path in files:
             os.link(path, path.with_suffix(f"{path.suffix}.first"))
@@ -93,6 +93,17 @@ def test_files_that_change_under_a_running_model(exports, copied, precision):
             path.write_bytes(b"overwritten")
         with pytest.raises(OmniVoiceError, match="has changed since the model was opened"):
             tts.say("Hello.", seed=0, num_step=2)
+
+
+def test_a_release_that_keeps_weights_mapped_fails_cleanly(bundle, copied, monkeypatch):
+    monkeypatch.delattr(ort.SessionOptions, "add_external_initializers_from_files_in_memory", raising=False)
+    opened, inputs = open_checkpoint(copied(bundle)), {"codes": np.zeros((2, 8), np.int32)}
+    codec = Session(opened, "codec", "cpu")
+    assert codec.run(inputs, ["samples"])[0].any()
+    with (opened.folder / "decoder.onnx.data").open("ab") as file:
+        file.write(b"more")
+    with pytest.raises(CheckpointError, match=r"decoder\.onnx\.data has changed"):
+        codec.run(inputs, ["samples"])
 
 
 def test_a_file_that_changes_after_its_hash_was_checked_is_not_loaded(bundle, copied):

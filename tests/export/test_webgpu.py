@@ -16,7 +16,7 @@ from tests.jobs import make_job, render
 
 ort = pytest.importorskip("onnxruntime")
 
-from omnivoice_rt.runtime.backends.onnx import backend, placing, providers  # noqa: E402
+from omnivoice_rt.runtime.backends.onnx import backend, placing, providers, session  # noqa: E402
 from omnivoice_rt.runtime.backends.onnx.backend import WEBGPU_BUFFER_BYTES, OnnxBackend  # noqa: E402
 
 
@@ -70,6 +70,19 @@ def test_an_fp16_bundle_sums_in_float32(webgpu, exports, monkeypatch):
     assert cast.error < uncast.error and cast.snr > uncast.snr
 
 
+def test_the_backbones_weights_stay_fp16_on_the_device(webgpu, exports, monkeypatch, tmp_path):
+    import onnx
+
+    options = session.session_options()
+    options.optimized_model_filepath = str(tmp_path / "loaded.onnx")
+    monkeypatch.setattr(session, "session_options", lambda: options)
+    session.Session(open_checkpoint(exports.bundle("fp16", "fused")), "pass", "webgpu", repacked=True)
+    loaded = onnx.load(tmp_path / "loaded.onnx", load_external_data=False).graph.initializer
+    assert (
+        sum(tensor.data_type == onnx.TensorProto.FLOAT16 and len(tensor.dims) == 2 for tensor in loaded) == 10
+    )
+
+
 @pytest.mark.parametrize(("precision", "rows"), [("fp16", 1280), ("fp32", 1024)])
 def test_full_size_buffers_are_within_the_default_limit(exports, precision, rows):
     bundle, full = open_checkpoint(exports.bundle(precision, "fused")), open_checkpoint("random")
@@ -118,10 +131,21 @@ def test_a_wrong_sampler_is_refused_at_load(webgpu, bundle, monkeypatch):
         Synthesizer(bundle, device="webgpu")
 
 
-def test_auto_speaks_after_trying_both(webgpu, bundle):
+def test_auto_does_not_try_a_cpu_that_is_past_the_memory_limit(exports, monkeypatch):
+    bundle = open_checkpoint(exports.bundle("fp16", "fused"))
+    monkeypatch.setattr(placing, "webgpu_problem", lambda: None)
+    monkeypatch.setattr(OnnxBackend, "trial", None)
+    limit = OnnxBackend(bundle, "webgpu").memory_needed(512)
+    assert choose_backend(bundle, "auto", "auto", "auto", limit).device == "webgpu"
+
+
+@pytest.mark.parametrize("winner", ["cpu", "webgpu"])
+def test_auto_speaks_after_trying_both(webgpu, bundle, monkeypatch, winner):
+    trial = OnnxBackend.trial
+    monkeypatch.setattr(OnnxBackend, "trial", lambda self: trial(self) * (self.device != winner))
     with Synthesizer(bundle) as auto, Synthesizer(bundle, device="cpu") as cpu:
         ours, theirs = (tts.say("Hi.", seed=0, num_step=2).segments[0].codes for tts in (auto, cpu))
-    assert (ours == theirs).all()
+    assert auto.engine.device == winner and (ours == theirs).all()
 
 
 def test_a_missing_provider_is_named(bundle, monkeypatch):

@@ -1,1 +1,1 @@
-"""Exported bundles, and the ONNX Runtime and TensorRT backends that run them."""
+"""What runs the model: PyTorch, ONNX Runtime or TensorRT, and how one is chosen and checked."""

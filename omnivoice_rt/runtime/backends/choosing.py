@@ -30,7 +30,7 @@ def start_engine(
     max_memory: float | None = None,
 ) -> Engine:
     """`max_memory` is in GiB."""
-    chosen = choose_backend(checkpoint, device, backend, precision)
+    chosen = choose_backend(checkpoint, device, backend, precision, max_memory)
     try:
         engine = Engine(chosen, limits_for(chosen, max_memory))
     except chosen.out_of_memory as error:
@@ -55,7 +55,9 @@ def limits_for(backend: Backend, max_memory: float | None) -> Limits:
     return Limits(rows, min(rows, backend.batch_rows))
 
 
-def choose_backend(checkpoint: Checkpoint, device: str, backend: str, precision: str) -> Backend:
+def choose_backend(
+    checkpoint: Checkpoint, device: str, backend: str, precision: str, max_memory: float | None = None
+) -> Backend:
     if backend not in BACKENDS:
         raise InvalidRequest("backend", f"must be one of {', '.join(BACKENDS)}")
     if re.fullmatch(r"(mps|xpu)(:\d+)?", str(device)):
@@ -64,7 +66,7 @@ def choose_backend(checkpoint: Checkpoint, device: str, backend: str, precision:
             "device", f"{device} is PyTorch's name, and such GPUs run through WebGPU: {remedy}"
         )
     if isinstance(checkpoint, Bundle):
-        return _for_bundle(checkpoint, device, backend, precision)
+        return _for_bundle(checkpoint, device, backend, precision, max_memory)
     if device == "webgpu":
         raise InvalidRequest("device", f"webgpu runs no checkpoint: {_ON_WEBGPU}")
     if backend not in ("auto", "torch"):
@@ -90,8 +92,10 @@ def _for_checkpoint(checkpoint: Checkpoint, device: str, precision: str) -> Back
     return chosen
 
 
-def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Backend:
-    """`auto` never takes CUDA, where it is the user who knows which library is installed and tested."""
+def _for_bundle(
+    bundle: Bundle, device: str, backend: str, precision: str, max_memory: float | None
+) -> Backend:
+    """`auto` never takes CUDA, which has two backends, and libraries that must match the driver."""
     if precision not in ("auto", exported := bundle.manifest.precision):
         raise InvalidRequest(
             "precision", f"{bundle.name} was exported in {exported}; export another for {precision}"
@@ -113,7 +117,7 @@ def _for_bundle(bundle: Bundle, device: str, backend: str, precision: str) -> Ba
     if bundle.manifest.version == 1:
         chosen = _for_version_1(bundle, device)
     else:
-        chosen = placing.fastest(bundle) if device == "auto" else OnnxBackend(bundle, device)
+        chosen = placing.fastest(bundle, max_memory) if device == "auto" else OnnxBackend(bundle, device)
     if device == "auto" and chosen.device == "cpu" and exported != "int8" and placing.has_cuda_driver():
         chosen.hindrances.append("For CUDA, ask for backend tensorrt, or onnx on device cuda")
     return chosen

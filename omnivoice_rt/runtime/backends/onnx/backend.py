@@ -21,8 +21,6 @@ from omnivoice_rt.runtime.backends.onnx.feeds import Held, feeds, may_share_a_ca
 from omnivoice_rt.runtime.backends.onnx.session import Session
 from omnivoice_rt.runtime.backends.probes import require_stored_results, stored_cases
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
-from omnivoice_rt.runtime.checkpoints.files import HeldFile
-from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.job import Rendered
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
@@ -140,7 +138,7 @@ class OnnxBackend:
         if self._graphs:
             return
         bundle, variant = self._bundle, ".cuda" * (self._on_cuda and self.precision == "fp16")
-        self._text_rows, self._weights = bundle.text_rows(), HeldFile(bundle.folder / graph_files("pass")[1])
+        self._text_rows = bundle.text_rows()
         for name in ("codec", "pass"):
             self._graphs[name] = Session(bundle, name + variant, self.device, repacked=name == "pass")
             trim_heap()
@@ -162,7 +160,6 @@ class OnnxBackend:
             yield from halved_to_fit(alike, lambda jobs: may_share_a_call(jobs, most_pairs))
 
     def _call(self, jobs: Sequence[ActiveJob], output: str) -> Any:
-        self._weights.require_unchanged()  # On a processor where some were not repacked, they are mapped.
         first, held = jobs[0], [self._held[active] for active in jobs]
         renewed = {
             "past": first.runs_prefix and bool(first.cache_rows),

@@ -6,13 +6,14 @@ import shutil
 import sys
 from pathlib import Path
 
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS
 from omnivoice_rt.runtime.backends.onnx.backend import OnnxBackend
 from omnivoice_rt.runtime.backends.onnx.providers import webgpu_problem
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.errors import EngineError
 
 
-def fastest(bundle: Bundle) -> OnnxBackend:
+def fastest(bundle: Bundle, max_memory: float | None) -> OnnxBackend:
     """WebGPU, if it passes the load check and is faster than the CPU. Only one is loaded at a time."""
     cpu, gpu = OnnxBackend(bundle, "cpu"), OnnxBackend(bundle, "webgpu")
     if cpu.precision == "int8":
@@ -21,9 +22,11 @@ def fastest(bundle: Bundle) -> OnnxBackend:
         if _has_gpu():
             cpu.hindrances.append(f"WebGPU is not used, because {problem}")
         return cpu
+    if max_memory is not None and cpu.memory_needed(PROBE_LIMITS.max_rows) > max_memory:
+        return gpu  # The CPU holds fp16 weights at twice their size.
     try:
         cpu_seconds = cpu.trial()
-    except MemoryError:  # It holds fp16 weights at twice their size.
+    except MemoryError:
         return gpu
     finally:
         cpu.unload()

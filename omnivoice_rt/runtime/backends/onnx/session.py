@@ -15,11 +15,14 @@ from omnivoice_rt.runtime.backends.onnx.product import int8_saturates
 from omnivoice_rt.runtime.backends.onnx.providers import PROVIDERS, attach
 from omnivoice_rt.runtime.backends.onnx.threads import thread_count
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
+from omnivoice_rt.runtime.checkpoints.files import HeldFile
 from omnivoice_rt.runtime.checkpoints.manifest import graph_files
 from omnivoice_rt.runtime.errors import EngineError
 
 # Work on small tables, such as shapes, angles, noise and sorting, may be left to the CPU, but not these.
 _HEAVY = re.compile("Attention|Conv|Gemm|MatMul|RMSNormalization|RotaryEmbedding|^Softmax$")
+# Either of these optimizers would store an fp16 weight as the float32 that its product casts it to.
+_FOLDERS = {"ConstantFolding", "FuseFp16InitializerToFp32NodeTransformer"}
 _OUT_OF_MEMORY = re.compile("failed to allocate|out of (device )?memory|bad.alloc", re.IGNORECASE)
 
 
@@ -27,6 +30,7 @@ class Session:
     """ONNX Runtime maps a graph's weights, and would die of SIGBUS if their file were then overwritten.
 
     So it is made to copy them, unless they are `repacked`: it copies the matrices of products anyway.
+    Release 1.23 cannot be made to. Wherever some may be mapped, the file is checked before each run.
     """
 
     def __init__(self, bundle: Bundle, graph: str, device: str, *, repacked: bool = False) -> None:
@@ -35,15 +39,16 @@ class Session:
         name, weights = graph_files(graph)
         options = session_options()
         if bundle.manifest.precision == "int8":
-            # It is chosen for its size, and each graph's arena would keep the most that it ever held.
-            options.enable_cpu_mem_arena = False
+            # It is chosen for its size. A buffer would be held for a later one of its shape, not freed.
+            options.enable_mem_reuse = False
             # This makes the weights unsigned. It would on some processors with VNNI too, at half speed.
             options.add_session_config_entry("session.x64quantprecision", str(int(int8_saturates())))
         providers = attach(device, options)
-        # Folding would store an fp16 weight as the float32 that each product casts it to.
-        unfolded = {"ConstantFolding"} if repacked and self._kind == "webgpu" else set()
+        unfolded = _FOLDERS if repacked and self._kind == "webgpu" else set()
+        copies = not repacked and hasattr(options, "add_external_initializers_from_files_in_memory")
         with bundle.unchanged(), contextlib.ExitStack() as stack:
-            if not repacked:
+            self._mapped = None if copies else HeldFile(bundle.folder / weights)
+            if copies:
                 file = stack.enter_context((bundle.folder / weights).open("rb"))
                 mapped = stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY))
                 options.add_external_initializers_from_files_in_memory([weights], [mapped], [len(mapped)])
@@ -77,6 +82,8 @@ class Session:
 
     def run(self, inputs: Mapping[str, Any], fetched: Sequence[str], held: Sequence[str] = ()) -> list[Any]:
         """The outputs that are `fetched`, as arrays, and then those `held` on the device as later inputs."""
+        if self._mapped:
+            self._mapped.require_unchanged()
         with _explained("run the model"):
             binding = self._session.io_binding()
             for name, value in inputs.items():
