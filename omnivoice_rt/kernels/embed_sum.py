@@ -5,7 +5,16 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from omnivoice_rt.kernels.launch import admit_next_kernel, await_inputs, block, jit, launch, tile_for, tl
+from omnivoice_rt.kernels.launch import (
+    admit_next_kernel,
+    await_inputs,
+    block,
+    jit,
+    launch,
+    runs_on_cpu,
+    tile_for,
+    tl,
+)
 from omnivoice_rt.kernels.tables import TEXT_ROW
 
 
@@ -45,7 +54,10 @@ def embed_sum(table: Tensor, grid: Tensor, sources: Tensor, text: Tensor | None 
     padding = sources[:, None] < 0
     codes = grid[sources].masked_fill(padding, 0)
     cells = codes.clamp_min(0) + vocab * torch.arange(codebooks, dtype=codes.dtype, device=table.device)
-    out = torch.nn.functional.embedding(cells, table.flatten(0, 1)).sum(1, dtype=torch.float32)
+    if runs_on_cpu(table):  # It spares eight copies of the rows.
+        out = torch.nn.functional.embedding_bag(cells, table.flatten(0, 1), mode="sum")
+    else:
+        out = torch.nn.functional.embedding(cells, table.flatten(0, 1)).sum(1, dtype=torch.float32)
     if text is not None:
         out = torch.where(codes[:, :1] == TEXT_ROW, text[sources], out)
     return out.masked_fill(padding, 0)

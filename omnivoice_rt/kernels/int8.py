@@ -53,13 +53,13 @@ def quantize(weight: Tensor, sample: Tensor) -> Quantized:
     # Input and weight share each channel's size equally. One that is quiet in the sample may be loud in use,
     # so it counts as typical.
     gains = (sizes(weight, least=1e-6) / sizes(sample, least=1)).sqrt()
-    gains /= gains.median()
+    gains = (gains / gains.median()).bfloat16().float()  # So that they are the same in every type.
     outliers = torch.nn.functional.normalize(sample * gains, dim=1).abs().amax(0).topk(OUTLIERS).indices
     rest = torch.nn.functional.normalize((sample * gains).index_fill_(1, outliers, 0), dim=1)
     spiky = rest.abs().amax(1).mean() * math.sqrt(rest.shape[1]) > _SPIKY
     hadamard = _hadamard(math.gcd(_BLOCK, weight.shape[1]) if spiky else 1).to(weight.device)
-    evened = _turned((weight / gains).index_fill_(1, outliers, 0), hadamard)
-    scales = _row_scales(evened, 127)
+    evened = turned((weight / gains).index_fill_(1, outliers, 0), hadamard)
+    scales = scales_of_rows(evened, 127)
     values = evened.div_(scales).round_().to(torch.int8)
     kept = weight[:, outliers].T.contiguous()
     return Quantized(values, scales.flatten(), gains.index_fill(0, outliers, 0), hadamard, outliers, kept)
@@ -71,11 +71,11 @@ def _hadamard(size: int) -> Tensor:
     return torch.kron(torch.tensor([[1.0, 1], [1, -1]]) / math.sqrt(2), _hadamard(size // 2))
 
 
-def _turned(x: Tensor, hadamard: Tensor) -> Tensor:
+def turned(x: Tensor, hadamard: Tensor) -> Tensor:
     return x if len(hadamard) == 1 else (x.reshape(-1, len(hadamard)) @ hadamard).reshape(-1, x.shape[1])
 
 
-def _row_scales(x: Tensor, levels: int) -> Tensor:
+def scales_of_rows(x: Tensor, levels: int) -> Tensor:
     return torch.maximum(x.amax(1, keepdim=True), -x.amin(1, keepdim=True)).clamp_min(_TINY) / levels
 
 
@@ -101,16 +101,10 @@ class Int8Weight:
         return torch.cat([torch.cat([high, low]).T.flatten(), scales])
 
     def multiply(self, x: Tensor) -> Tensor:
-        evened = self._turned(x * self.gains)
-        row_scales = _row_scales(evened, self.levels)
+        evened = turned(x * self.gains, self.hadamard)
+        row_scales = scales_of_rows(evened, self.levels)
         y = self._product(evened.div_(row_scales).round_()).mul_(row_scales)
-        return self._with_outliers(y, x.index_select(1, self.outliers)).to(self.result_dtype)
-
-    def _turned(self, x: Tensor) -> Tensor:
-        return _turned(x, self.hadamard)
-
-    def _with_outliers(self, y: Tensor, channels: Tensor) -> Tensor:
-        return y.addmm_(channels, self.outlier_weight)
+        return y.addmm_(x.index_select(1, self.outliers), self.outlier_weight).to(self.result_dtype)
 
     def _product(self, whole: Tensor) -> Tensor:
         """whole @ values.T * scales, in float32. `whole` is spent."""

@@ -16,11 +16,13 @@ import torch
 
 from omnivoice_rt.kernels.choices import Choices, Tile
 
-try:
-    import triton
-    import triton.language as tl
-except ImportError:
-    triton = tl = None
+triton: Any = None
+tl: Any = None
+# It takes 70 MB, so it is left out where it has nothing to run on.
+if torch.cuda.device_count() or "TRITON_INTERPRET" in os.environ:
+    with contextlib.suppress(ImportError):
+        import triton  # type: ignore[no-redef]
+        import triton.language as tl  # type: ignore[no-redef]
 
 HAS_TRITON = triton is not None and tuple(map(int, triton.__version__.split(".")[:2])) >= (3, 6)
 

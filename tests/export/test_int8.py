@@ -66,7 +66,7 @@ def test_the_largest_values_do_not_saturate(form):
 
 @pytest.mark.parametrize(("saturates", "levels"), [(True, 63), (False, 127)])
 def test_inputs_lose_a_bit_only_where_sums_saturate(monkeypatch, saturates, levels):
-    def product(x, zero, values, scales):
+    def product(x, zero, values, scales, dtype=None):
         pairs = (x.long()[:, None] * values.long()).unflatten(2, (-1, 2)).sum(3)
         sums = (pairs.clamp(-32768, 32767) if saturates else pairs).sum(2)
         return (sums - zero * values.long().sum(1)) * scales

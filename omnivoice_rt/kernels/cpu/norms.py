@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 # The values of a block of rows, so that they and their temporaries stay in cache.
-_BLOCK = 1 << 18
+_BLOCK = 1 << 19
 
 
 def inverse_rms(x: Tensor, eps: float) -> Tensor:

@@ -13,7 +13,6 @@ from omnivoice_rt.kernels.conv_snake import Conv, Length, conv_snake
 from omnivoice_rt.runtime.checkpoints.config import CodecConfig
 from omnivoice_rt.runtime.checkpoints.shapes import DILATIONS
 from omnivoice_rt.runtime.model.formats import WeightFormat
-from omnivoice_rt.runtime.model.windows import CONTEXT_FRAMES as CONTEXT_FRAMES
 from omnivoice_rt.runtime.model.windows import in_windows
 
 # A CPU takes a stage in pieces of this many values, or of this many times their overlap if that is more.

@@ -14,7 +14,7 @@ from omnivoice_rt.kernels.attention import AttentionWay, flash_attention
 from omnivoice_rt.kernels.choices import Choices
 from omnivoice_rt.kernels.cpu import processor
 from omnivoice_rt.kernels.cpu.attention import attention_by_products
-from omnivoice_rt.kernels.cpu.filters import Filters, prepared_filters
+from omnivoice_rt.kernels.cpu.filters import Filters, TapFilters, prepared_filters
 from omnivoice_rt.kernels.cpu.int8 import OneDnnInt8Weight
 from omnivoice_rt.kernels.cpu.ways import PRODUCTS, default_ways
 from omnivoice_rt.kernels.int8 import Int8Weight
@@ -95,7 +95,9 @@ class CpuFormat(WeightFormat):
         )
 
     def filters(self, weight: Tensor) -> Filters:
-        return prepared_filters(weight)
+        # Winograd's weights are twice the size, and int8 is chosen for its size.
+        is_large = self.placement.precision == "int8" and weight.numel() > 1 << 20
+        return TapFilters(weight) if is_large else prepared_filters(weight)
 
 
 def _within_fp16(matrix: Tensor) -> Tensor:

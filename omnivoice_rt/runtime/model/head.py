@@ -16,8 +16,8 @@ from omnivoice_rt.kernels.tables import Targets
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
 from omnivoice_rt.runtime.model.formats import WeightFormat
 
-# Targets scored at a time. Their logits are 32 MiB, or for the twins, which make three copies, 8 MiB.
-_CHUNK, _TWINS_CHUNK = 1024, 256
+# Targets scored at a time. Their logits are 32 MiB, or for the twins, which make three copies, 4 MiB.
+_CHUNK, _TWINS_CHUNK = 1024, 128
 
 
 class Head:

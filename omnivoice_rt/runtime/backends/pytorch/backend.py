@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -27,14 +29,13 @@ from omnivoice_rt.runtime.engine.job import Rendered
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError
-from omnivoice_rt.runtime.model.decoder import CONTEXT_FRAMES
 from omnivoice_rt.runtime.model.devices import TRITON_NEEDS, why_no_triton
 from omnivoice_rt.runtime.model.formats import CpuFormat, StoredFormat, TritonFormat, WeightFormat
 from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.networks import Networks, TorchNetworks
 from omnivoice_rt.runtime.model.numerics import strict_float32
 from omnivoice_rt.runtime.model.placement import Placement
-from omnivoice_rt.runtime.model.windows import in_windows
+from omnivoice_rt.runtime.model.windows import CONTEXT_FRAMES, in_windows
 
 # A CPU's products are at their peak well before this, so a larger pass would only keep newcomers waiting.
 _CPU_BATCH_ROWS = 1024
@@ -96,8 +97,12 @@ class TorchBackend:
     @contextlib.contextmanager
     def open(self, limits: Limits, checked: bool = True) -> Iterator[TorchBackend]:
         try:
-            with self.thread_set_up():
-                expected = self._expected() if checked else None
+            with self.thread_set_up(), ThreadPoolExecutor(1) as pool:
+                expected: Callable[[], Case] | None = None
+                if checked and self._on_gpu:  # The CPU works it out while the GPU loads.
+                    expected = pool.submit(self._expected).result
+                elif checked:
+                    (expected := functools.cache(self._expected))()
                 while failure := self._try_to_load(limits, expected):
                     self._unload()
                     self.hindrances.append(failure)
@@ -119,7 +124,7 @@ class TorchBackend:
                 host_memory.bound_onednn_caches()
             yield
 
-    def _try_to_load(self, limits: Limits, expected: Case | None) -> str | None:
+    def _try_to_load(self, limits: Limits, expected: Callable[[], Case] | None) -> str | None:
         """If the fastest path fails, step down to the next and say why."""
         try:
             with strict_float32:
@@ -142,7 +147,7 @@ class TorchBackend:
         self.tiles, self.tunes, self._format = None, False, WeightFormat(self._format.placement)
         return failure
 
-    def _load(self, limits: Limits, expected: Case | None) -> None:
+    def _load(self, limits: Limits, expected: Callable[[], Case] | None) -> None:
         if self.tunes and (choices := tuned_choices(self.checkpoint, placement := self._format.placement)):
             self.tiles, self._format = (
                 (choices, self._format) if self.tiles else (None, CpuFormat(placement, choices))
@@ -162,7 +167,7 @@ class TorchBackend:
                     stock_pinned_pool()
                     self.runner.capture()
             if expected:
-                self._check(expected)
+                self._check(expected())
 
     def _unload(self) -> None:
         for name in ("workspace", "runner"):
@@ -172,8 +177,7 @@ class TorchBackend:
             torch.cuda.empty_cache()
 
     def admit(self, active: ActiveJob) -> None:
-        if not self._on_gpu:  # glibc keeps the holes that the last job's tensors have left.
-            host_memory.trim_heap()
+        self._trim()
         self.workspace.admit(active)
 
     def run_pass(self, packed: PackedPass) -> None:
@@ -184,10 +188,11 @@ class TorchBackend:
         tables = workspace.tables_in(self.runner.shape_for(packed), packed)
         with strict_float32:
             states = workspace.states(tables)
-        scores = workspace.model.head.log_probabilities(states, workspace.vectors, tables.targets)
+            scores = workspace.model.head.log_probabilities(states, workspace.vectors, tables.targets)
         return scores[:frames].cpu().numpy()
 
     def read_out(self, grid_rows: range) -> Callable[[], Rendered]:
+        self._trim()
         grid, hop = self.workspace.grid[grid_rows.start : grid_rows.stop], self.checkpoint.codec.hop
         codes = torch.empty(grid.shape, dtype=grid.dtype, pin_memory=grid.is_cuda)
         audio, end = torch.empty(len(grid) * hop, dtype=torch.float32, pin_memory=grid.is_cuda), 0
@@ -203,6 +208,11 @@ class TorchBackend:
     def _window(self) -> int:
         """The most frames to decode in one call."""
         return MOST_ROWS if self._format.decodes_in_pieces else CODEC_WINDOWS[-1]
+
+    def _trim(self) -> None:
+        """Between passes and decoding, since glibc keeps the holes that the tensors of each leave."""
+        if not self._on_gpu:
+            host_memory.trim_heap()
 
     def _networks(self, limits: Limits) -> Networks:
         return TorchNetworks(self.checkpoint, self._format)
