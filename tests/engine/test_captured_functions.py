@@ -102,7 +102,7 @@ def test_the_captured_functions_never_read_from_the_device(monkeypatch, tiles):
 def test_the_load_time_check_passes_fp16_outliers_and_catches_a_wrong_kernel(monkeypatch):
     checkpoint = RandomCheckpoint("small", outliers=True)
     with interpreted(checkpoint, "fp16", checked=True) as backend:
-        assert backend.workspace.model.head.center.abs().max() > 10
+        assert backend.workspace.head.center.abs().max() > 10
 
     swiglu = backbone.swiglu
     monkeypatch.setattr(
@@ -144,7 +144,7 @@ def test_a_bucket_whose_graph_is_wrong_is_found_at_load(monkeypatch):
 def test_one_jobs_fault_does_not_reach_another_through_the_mask():
     with interpreted(RandomCheckpoint("small"), tiles=None) as backend:
         (expected,) = play(backend, {0: [job := make_job(3, num_step=2, preset="fast")]}, LIMITS)
-        rows = backend.workspace.model.text_rows
-        backend.workspace.model.text_rows = lambda ids: rows(ids) * (np.nan if len(ids) == 5 else 1)
+        rows = backend.workspace.text_rows
+        backend.workspace.text_rows = lambda ids: rows(ids) * (np.nan if len(ids) == 5 else 1)
         broken, beside = play(backend, {0: [make_job(3, text=5, num_step=2, preset="fast"), job]}, LIMITS)
     assert broken.codes.max() == 1024 and (beside.codes == expected.codes).all()

@@ -119,7 +119,7 @@ def test_a_job_that_could_harm_the_others_is_refused(engine, job, field):
 @pytest.mark.parametrize(("table", "network"), [("audio_table", "backbone"), ("latent_table", "codec")])
 def test_values_that_are_not_finite_are_never_delivered(table, network):
     with running(backend := backend_for(open_checkpoint("random-small"))) as engine:
-        getattr(backend.workspace.model, table).fill_(torch.nan)
+        getattr(backend.workspace, table).fill_(torch.nan)
         with pytest.raises(EngineError, match=f"the {network} gave values that are not finite"):
             render(engine, [make_job(5, num_step=2)])
         assert engine.failure is None

@@ -109,7 +109,7 @@ def test_a_stopped_engine_holds_no_model(monkeypatch, fails):
     gc.disable()
     try:
         with running(backend) as engine:
-            model = weakref.ref(backend.workspace.model)
+            model = weakref.ref(backend.workspace.networks)
             if fails:
                 monkeypatch.setattr(Workspace, "states", lambda *_: 1 / 0)
             error = engine.submit(make_job(3, num_step=1)).exception()

@@ -71,7 +71,7 @@ def test_every_buckets_tiles_agree_with_the_twins(backends):
         batch = PackedPass(scheduler.next_pass(0))
         for segment in batch.jobs:
             workspace.admit(segment)
-        tables = workspace.tables(batch, BUCKETS)
+        tables = workspace.tables(batch.shape(BUCKETS), batch)
         actual = workspace.states(tables)[: batch.rows].cpu()
         with use_triton(None), torch.nn.attention.sdpa_kernel(torch.nn.attention.SDPBackend.MATH):
             assert relative_error(actual, workspace.states(tables)[: batch.rows].cpu()) < tolerance, bucket

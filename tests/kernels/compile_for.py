@@ -24,7 +24,7 @@ from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.random_checkpoint import RandomCheckpoint
 from omnivoice_rt.runtime.engine.limits import Limits
 from omnivoice_rt.runtime.model.formats import TritonFormat
-from omnivoice_rt.runtime.model.model import Model
+from omnivoice_rt.runtime.model.networks import TorchNetworks
 from omnivoice_rt.runtime.model.placement import Placement
 
 # (multiprocessors, KiB of shared memory, MiB of L2): A100, RTX 3060, Jetson Orin, L4, H100, RTX 5090
@@ -55,10 +55,10 @@ def compile_all(sm, precision, what):
         default_tiles(config, chip, precision),
     )
     format.stored = format.dtype = torch.float16 if precision == "int8" else format.dtype  # As on a GPU.
-    model = Model(checkpoint, format)
+    networks = TorchNetworks(checkpoint, format)
     if what == "engine":
         with use_triton(tiles):
-            BucketRunner(Workspace(model, Limits(), format.dtype), Limits().buckets).compile()
+            BucketRunner(Workspace(checkpoint, format, networks, Limits()), Limits().buckets).compile()
         return
     arguments = (
         torch.zeros(64, config.width),
@@ -71,7 +71,7 @@ def compile_all(sm, precision, what):
         ).items():
             for candidate in candidates:
                 with use_triton(tiles.replacing(**{op: candidate})):
-                    model.networks.backbone(*arguments)
+                    networks.backbone(*arguments)
 
 
 def describe(*, src, metadata, metadata_group, **_):

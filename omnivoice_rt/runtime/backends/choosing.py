@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import logging
+import math
 import platform
 import re
 import sys
@@ -13,12 +14,13 @@ from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.checkpoints.manifest import check_gpu_precision
 from omnivoice_rt.runtime.engine.backend import Backend
 from omnivoice_rt.runtime.engine.engine import Engine
-from omnivoice_rt.runtime.engine.limits import Limits, rows_within
+from omnivoice_rt.runtime.engine.limits import BUCKETS, Limits
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError, InvalidRequest
 
 logger = logging.getLogger(__name__)
 
 BACKENDS = ("auto", "torch", "onnx", "tensorrt")
+_FEWEST_ROWS = 512
 _ON_WEBGPU = "make a bundle with `omnivoice-rt export DIR --precision fp16`, and run it on device webgpu"
 
 
@@ -48,10 +50,12 @@ def describe(backend: Backend) -> str:
 
 
 def limits_for(backend: Backend, max_memory: float | None) -> Limits:
-    # With no limit, what is left out is what the backend cannot hold at all, for which it needs infinity.
-    rows = rows_within(
-        sys.float_info.max if max_memory is None else max_memory, backend.memory_needed, backend.precision
-    )
+    """The largest bucket that fits. A backend needs infinity for one that it cannot hold at all."""
+    budget = sys.float_info.max if max_memory is None else max_memory
+    rows = max((rows for rows in BUCKETS if backend.memory_needed(rows) <= budget), default=0)
+    if rows < _FEWEST_ROWS:
+        least = math.ceil(100 * backend.memory_needed(_FEWEST_ROWS)) / 100
+        raise InvalidRequest("max_memory", f"this model needs at least {least} GiB in {backend.precision}")
     return Limits(rows, min(rows, backend.batch_rows))
 
 

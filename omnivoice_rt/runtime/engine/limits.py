@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from omnivoice_rt.kernels.tables import QUERY_TILE
-from omnivoice_rt.runtime.errors import InvalidRequest
 
 MOST_ROWS = 4096
 BUCKETS = (*range(64, 1024, 64), *range(1024, MOST_ROWS + 1, 256))
 CODEC_WINDOWS = (64, 192)
-_FEWEST_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -43,12 +39,3 @@ class Limits:
 
 def tile_capacity(bucket: int) -> int:
     return 2 * bucket // QUERY_TILE + 8
-
-
-def rows_within(max_memory: float | None, needed: Callable[[int], float], precision: str) -> int:
-    """The largest bucket whose engine fits in this many GiB."""
-    fitting = [rows for rows in BUCKETS if max_memory is None or needed(rows) <= max_memory]
-    if (rows := max(fitting, default=0)) < _FEWEST_ROWS:
-        least = math.ceil(100 * needed(_FEWEST_ROWS)) / 100
-        raise InvalidRequest("max_memory", f"this model needs at least {least} GiB in {precision}")
-    return rows

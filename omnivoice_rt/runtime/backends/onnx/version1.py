@@ -7,10 +7,11 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from omnivoice_rt.runtime.backends.gathering import Gathered
+from omnivoice_rt.kernels.attention import Packing
+from omnivoice_rt.runtime.backends.gathering import Gathered, halved_to_fit
 from omnivoice_rt.runtime.backends.onnx.feeds import MOST_WASTED_PAIRS
 from omnivoice_rt.runtime.backends.onnx.session import Session
-from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend, GraphNetworks
+from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.engine.limits import Limits
 
@@ -22,20 +23,26 @@ class Version1Backend(GraphBackend):
         return OnnxNetworks(self.checkpoint, self.device)
 
 
-class OnnxNetworks(GraphNetworks):
+class OnnxNetworks:
     def __init__(self, bundle: Bundle, device: str) -> None:
         self._backbone, self._decoder = (Session(bundle, graph, device) for graph in ("backbone", "decoder"))
 
-    def fits(self, lengths: Sequence[int]) -> bool:
-        return sum(max(lengths) ** 2 - length**2 for length in lengths) <= MOST_WASTED_PAIRS * sum(lengths)
-
-    def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
-        tables = Gathered.of(lengths).tables(lengths)
-        states.copy_(_run(self._backbone, {"x": x, "positions": positions}, "states", **tables))
+    def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
+        states, start = torch.zeros_like(x), 0
+        for lengths in halved_to_fit([span.rows for span in packing.spans], _pad_little):
+            rows, tables = slice(start, start := start + sum(lengths)), Gathered.of(lengths).tables(lengths)
+            states[rows] = _run(
+                self._backbone, {"x": x[rows], "positions": positions[rows]}, "states", **tables
+            )
+        return states
 
     def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor:
         length = torch.tensor([len(latents)], dtype=torch.int32) if frames is None else frames
         return _run(self._decoder, {"latents": latents, "length": length}, "samples").to(latents.device)
+
+
+def _pad_little(lengths: Sequence[int]) -> bool:
+    return sum(max(lengths) ** 2 - length**2 for length in lengths) <= MOST_WASTED_PAIRS * sum(lengths)
 
 
 def _run(session: Session, inputs: Mapping[str, Tensor], output: str, **tables: object) -> Tensor:

@@ -31,7 +31,6 @@ from omnivoice_rt.runtime.engine.tables import PackedPass
 from omnivoice_rt.runtime.errors import CheckpointError, EngineError
 from omnivoice_rt.runtime.model.devices import TRITON_NEEDS, why_no_triton
 from omnivoice_rt.runtime.model.formats import CpuFormat, StoredFormat, TritonFormat, WeightFormat
-from omnivoice_rt.runtime.model.model import Model
 from omnivoice_rt.runtime.model.networks import Networks, TorchNetworks
 from omnivoice_rt.runtime.model.numerics import strict_float32
 from omnivoice_rt.runtime.model.placement import Placement
@@ -154,12 +153,11 @@ class TorchBackend:
             )
         self._unload()
         with use_triton(self.tiles):
-            model = Model(self.checkpoint, self._format, self._networks(limits))
-            self.workspace = Workspace(model, limits, self._format.dtype)
+            self.workspace = Workspace(self.checkpoint, self._format, self._networks(limits), limits)
             self.runner: BucketRunner | ExactRunner = ExactRunner(self.workspace)
             host_memory.trim_heap()
-            if self.tiles or self.twin_graphs:
-                self.runner = self._bucket_runner(limits)
+            if bucket_runner := self._bucket_runner(limits):
+                self.runner = bucket_runner
                 if self._on_gpu:
                     self.runner.compile()
                 self._center_head()
@@ -185,10 +183,10 @@ class TorchBackend:
 
     def log_probabilities(self, packed: PackedPass) -> NDArray[np.float32]:
         workspace, frames = self.workspace, packed.shape().targets
-        tables = workspace.tables_in(self.runner.shape_for(packed), packed)
+        tables = workspace.tables(self.runner.shape_for(packed), packed)
         with strict_float32:
             states = workspace.states(tables)
-            scores = workspace.model.head.log_probabilities(states, workspace.vectors, tables.targets)
+            scores = workspace.head.log_probabilities(states, workspace.vectors, tables.targets)
         return scores[:frames].cpu().numpy()
 
     def read_out(self, grid_rows: range) -> Callable[[], Rendered]:
@@ -217,10 +215,10 @@ class TorchBackend:
     def _networks(self, limits: Limits) -> Networks:
         return TorchNetworks(self.checkpoint, self._format)
 
-    def _bucket_runner(self, limits: Limits) -> BucketRunner:
-        return (
-            BucketRunner(self.workspace, limits.buckets) if self.tiles else TwinRunner(self.workspace, limits)
-        )
+    def _bucket_runner(self, limits: Limits) -> BucketRunner | None:
+        if self.tiles:
+            return BucketRunner(self.workspace, limits.buckets)
+        return TwinRunner(self.workspace, limits) if self.twin_graphs else None
 
     def _expected(self) -> Case:
         plain = TorchBackend(self.checkpoint, Placement(torch.device("cpu"), "fp32"), format=StoredFormat)
@@ -238,11 +236,9 @@ class TorchBackend:
             check_buckets(self.runner, expected)
 
     def _center_head(self) -> None:
-        workspace, packed = (
-            self.workspace,
-            Probe.random(self.config, _PROBE_FRAMES, filled=0.3).admitted(self),
-        )
-        tables = workspace.tables_in(self.runner.shape_for(packed), packed)
+        workspace = self.workspace
+        packed = Probe.random(self.config, _PROBE_FRAMES, filled=0.3).admitted(self)
+        tables = workspace.tables(self.runner.shape_for(packed), packed)
         states, targets = workspace.states(tables), tables.targets.window(0, _PROBE_FRAMES)
         with use_triton(None):
-            workspace.model.head.center_on(states, workspace.vectors, targets)
+            workspace.head.center_on(states, workspace.vectors, targets)

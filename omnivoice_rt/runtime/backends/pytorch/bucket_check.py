@@ -17,12 +17,12 @@ from omnivoice_rt.runtime.options import Options
 def check_buckets(runner: BucketRunner, case: Case) -> None:
     workspace = runner.workspace
     for shape in runner.passes:
-        copies = _copies(case.probe, shape, workspace.model.config)
+        copies = _copies(case.probe, shape, workspace.config)
         end, spare_rows = copies[-1].grid_rows.stop, shape.rows - len(copies) * case.probe.job.rows
         jobs = list(copies)
         if spare_rows > 1:  # In the middle, so that the bucket's first and last rows are both checked.
             job = Job([0], None, spare_rows - 1, Options(guidance_scale=0), seed=0)
-            filler = ActiveJob.start(job, workspace.model.config)
+            filler = ActiveJob.start(job, workspace.config)
             filler.fills, filler.grid_rows = [0, 0], range(end, end + spare_rows)
             jobs.insert(len(jobs) // 2, filler)
         for active in jobs:

@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-
-import torch
-from torch import Tensor
-
-from omnivoice_rt.kernels.attention import Packing
 from omnivoice_rt.runtime.backends.check import Case
-from omnivoice_rt.runtime.backends.gathering import halved_to_fit
 from omnivoice_rt.runtime.backends.memory import INT8_BYTES, Footprint
 from omnivoice_rt.runtime.backends.probes import require_stored_results, stored_cases
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
@@ -39,26 +31,3 @@ class GraphBackend(TorchBackend):
 
     def _check(self, expected: Case) -> None:
         require_stored_results(self, expected)
-
-
-class GraphNetworks(ABC):
-    """Runs a pass in as many calls as keep its padding small."""
-
-    @abstractmethod
-    def fits(self, lengths: Sequence[int]) -> bool:
-        """Whether sequences of these lengths may share a call."""
-
-    @abstractmethod
-    def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
-        """One call of the backbone, into `states`."""
-
-    @abstractmethod
-    def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor: ...
-
-    def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
-        states, start = torch.zeros_like(x), 0
-        for lengths in halved_to_fit([span.rows for span in packing.spans], self.fits):
-            rows = slice(start, start + sum(lengths))
-            self.run(x[rows], positions[rows], lengths, states[rows])
-            start = rows.stop
-        return states

@@ -19,14 +19,12 @@ from omnivoice_rt.runtime.model.numerics import strict_float32
 class ExactRunner:
     """Runs op by op with no padding."""
 
-    buckets: Sequence[int] = ()
-
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
 
     def run_pass(self, packed: PackedPass) -> None:
         with strict_float32:
-            self.workspace.run_pass(self.workspace.tables(packed))
+            self.workspace.run_pass(self.workspace.tables(packed.shape(), packed))
 
     def shape_for(self, packed: PackedPass) -> PassShape:
         return packed.shape()

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-
-import torch
+from typing import cast
 
 from omnivoice_rt.runtime.backends.check import Case, relative_error
-from omnivoice_rt.runtime.backends.gathering import Gathered, halved_to_fit
+from omnivoice_rt.runtime.backends.gathering import halved_to_fit
 from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend
 from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner
-from omnivoice_rt.runtime.backends.pytorch.transfer import upload
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.backends.tensorrt.networks import TensorRtNetworks
 from omnivoice_rt.runtime.engine.active import ActiveJob
@@ -25,21 +23,29 @@ _MOST_ERROR_BETWEEN_SHAPES = 0.1
 class TensorRtRunner(BucketRunner):
     """A pass that fits no profile runs in parts."""
 
-    def __init__(self, workspace: Workspace, networks: TensorRtNetworks) -> None:
-        super().__init__(workspace, [shape.rows for shape in networks.shapes])
-        self._networks = networks
+    def __init__(self, workspace: Workspace) -> None:
+        self.networks = cast(TensorRtNetworks, workspace.networks)
+        super().__init__(workspace, list(self.networks.shapes))
 
     def run_pass(self, packed: PackedPass) -> None:
+        # The last profile is slow, so it is left to the long sequences that need it.
         def fits(jobs: Sequence[ActiveJob]) -> bool:
-            return self._networks.fits([span.rows for span in PackedPass(jobs).spans])
+            return any(rows < self.buckets[-1] for rows in self._holding(PackedPass(jobs)))
 
         for jobs in halved_to_fit(packed.jobs, fits):
-            self.replay(PackedPass(jobs))
+            super().run_pass(PackedPass(jobs))
 
-    def replay(self, packed: PackedPass, shape: Gathered | None = None) -> None:
-        bucket = PassShape.bucket(self._networks.select([span.rows for span in packed.spans], shape).rows)
-        upload(torch.from_numpy(packed.pack(bucket)), self.pass_buffer)
-        self.passes[bucket]()
+    def shape_for(self, packed: PackedPass) -> PassShape:
+        return PassShape.bucket(self._holding(packed)[0])
+
+    def run_in(self, shape: PassShape, packed: PackedPass) -> None:
+        if packed.spans:
+            self.networks.select([span.rows for span in packed.spans], shape.rows)
+        super().run_in(shape, packed)
+
+    def _holding(self, packed: PackedPass) -> list[int]:
+        lengths = [span.rows for span in packed.spans]
+        return [rows for rows, shape in self.networks.shapes.items() if shape.holds(lengths)]
 
 
 class TensorRtBackend(GraphBackend):
@@ -50,25 +56,18 @@ class TensorRtBackend(GraphBackend):
         return TensorRtNetworks(self.checkpoint, self._format.device, limits.max_rows)
 
     def _bucket_runner(self, limits: Limits) -> TensorRtRunner:
-        networks = self.workspace.model.networks
-        assert isinstance(networks, TensorRtNetworks)
-        return TensorRtRunner(self.workspace, networks)
+        return TensorRtRunner(self.workspace)
 
     def _check(self, expected: Case) -> None:
         """Every shape is checked, and only after all are captured, since they share their memory."""
         super()._check(expected)
-        networks, packed = self.workspace.model.networks, expected.probe.admitted(self)
-        assert isinstance(networks, TensorRtNetworks)
-        states = self.workspace.states(self.workspace.tables(packed, self.runner.buckets))[
-            : packed.rows
-        ].cpu()
-        for shape in networks.shapes:
-            networks.states.zero_()
-            if isinstance(self.runner, TensorRtRunner):
-                self.runner.replay(expected.probe.admitted(self), shape)
-            else:
-                networks.rerun([span.rows for span in packed.spans], shape)
-            if not relative_error(networks.states[: len(states)].cpu(), states) < _MOST_ERROR_BETWEEN_SHAPES:
+        runner = cast(TensorRtRunner, self.runner)
+        states = runner.networks.states[: expected.probe.job.rows]
+        checked = states.cpu().clone()  # What the check above left.
+        for shape in runner.passes:
+            states.zero_()
+            runner.run_in(shape, expected.probe.admitted(self))
+            if not relative_error(states.cpu(), checked) < _MOST_ERROR_BETWEEN_SHAPES:
                 raise EngineError(
                     f"TensorRT's results for {shape.rows} rows are not finite, or not those for fewer"
                 )

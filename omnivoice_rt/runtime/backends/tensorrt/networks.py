@@ -10,8 +10,6 @@ import torch
 from torch import Tensor
 
 from omnivoice_rt.kernels.attention import Packing
-from omnivoice_rt.runtime.backends.gathering import Gathered
-from omnivoice_rt.runtime.backends.pytorch.graphs import GraphNetworks
 from omnivoice_rt.runtime.backends.pytorch.transfer import upload
 from omnivoice_rt.runtime.backends.tensorrt.engines import (
     EngineFiles,
@@ -71,14 +69,14 @@ def _require(succeeded: bool, action: str) -> None:
         raise EngineError(f"TensorRT could not {action}; see its messages")
 
 
-class TensorRtNetworks(GraphNetworks):
+class TensorRtNetworks:
     def __init__(self, bundle: Bundle, device: torch.device, max_rows: int) -> None:
         trt, logger = library()
         self._runtime, files, shapes = trt.Runtime(logger), EngineFiles(bundle), profiles(bundle, max_rows)
         backbone, decoder = (
             files.load(self._runtime, graph, shapes[graph]) for graph in ("backbone", "decoder")
         )
-        self.shapes, self._hop = backbone_shapes(max_rows), bundle.codec.hop
+        self.shapes, self._hop = {shape.rows: shape for shape in backbone_shapes(max_rows)}, bundle.codec.hop
         self.states = torch.zeros((max_rows, bundle.backbone.width), device=device)
         self._samples = torch.zeros(CODEC_WINDOWS[-1] * self._hop, device=device)
         size = max(backbone.device_memory_size_v2, decoder.device_memory_size_v2)
@@ -86,30 +84,15 @@ class TensorRtNetworks(GraphNetworks):
         self._backbone = Contexts(backbone, shapes["backbone"], {"states": self.states}, scratch)
         self._decoder = Contexts(decoder, shapes["decoder"], {"samples": self._samples}, scratch)
 
-    def fits(self, lengths: Sequence[int]) -> bool:
-        # The last shape is slow, so it is left to the long sequences that need it.
-        return any(shape.holds(lengths) for shape in self.shapes[:-1])
-
-    def select(self, lengths: Sequence[int], shape: Gathered | None = None) -> Gathered:
-        """Upload these sequences' tables for `shape`, or for the smallest that holds them."""
-        shape = shape or next(shape for shape in self.shapes if shape.holds(lengths))
-        for name, table in shape.tables(lengths).items():
+    def select(self, lengths: Sequence[int], rows: int) -> None:
+        """Upload these sequences' tables for the profile of so many rows."""
+        for name, table in self.shapes[rows].tables(lengths).items():
             upload(torch.from_numpy(table.flatten()), self._backbone.inputs[name])
-        return shape
-
-    def run(self, x: Tensor, positions: Tensor, lengths: Sequence[int], states: Tensor) -> None:
-        self._backbone.run(self.shapes.index(self.select(lengths)), x=x, positions=positions)
-        states.copy_(self.states[: len(x)])
-
-    def rerun(self, lengths: Sequence[int], shape: Gathered) -> None:
-        """The last call's rows again, padded to `shape`."""
-        self._backbone.run(self.shapes.index(self.select(lengths, shape)))
 
     def backbone(self, x: Tensor, positions: Tensor, packing: Packing) -> Tensor:
-        if packing.spans:
-            return super().backbone(x, positions, packing)
-        # A captured pass: its rows name its shape, and the runner has selected its tables.
-        self._backbone.run([shape.rows for shape in self.shapes].index(len(x)), x=x, positions=positions)
+        if packing.spans:  # A captured pass has none, so its runner selects.
+            self.select([span.rows for span in packing.spans], len(x))
+        self._backbone.run(list(self.shapes).index(len(x)), x=x, positions=positions)
         return self.states[: len(x)]
 
     def decode(self, latents: Tensor, frames: Tensor | None) -> Tensor:
