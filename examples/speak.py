@@ -1,6 +1,6 @@
 """Speak one short sentence from a bundle, with onnxruntime, tokenizers and NumPy. docs/bundle.md explains it.
 
-python speak.py BUNDLE "Hello there." hello.wav [VOICE.json]
+python speak.py BUNDLE "Hello there." hello.wav [FILE.voice]
 """
 
 import hashlib

@@ -78,7 +78,7 @@ def select_cells(grid: Tensor, codes: Tensor, confidences: Tensor, targets: Targ
         )  # fmt: skip
         launch(
             fill_kernel, (count,), tile, grid, confidences, codes, *where, targets.frames, targets.fill,
-            CODEBOOKS=codebooks, BLOCK=512,
+            CODEBOOKS=codebooks, BLOCK=128,
         )  # fmt: skip
         return
 

@@ -128,8 +128,12 @@ def _fitted(
                 if 2 * outputs * inputs * size <= chip.l2_bytes
                 else chip.l2_bytes // (2 * m * inputs * size)
             )
-            # 8-bit sums are scaled in a second accumulator, so more warps must share the tile.
-            tile = Tile(m, n, 128 // size, 8 if size == 1 and m * n > 4096 else warps, stages)
+            # 8-bit sums are scaled in a second accumulator, so more warps must share the tile, though
+            # Hopper's products give every four warps 64 rows of their own.
+            crowded = size == 1 and m * n > 4096 and (m > 64 or chip.capability[0] != 9)
+            # The residual that is fetched early takes as many registers again.
+            crowded |= op in _NARROW and m * n == 8192 and chip.capability[0] != 9
+            tile = Tile(m, n, 128 // size, 8 if crowded else warps, stages)
             tiles.append(
                 tile._replace(
                     group=max(1, min(16, group)), parts=4 if m * n >= 4096 * warps and op in _NARROW else 1

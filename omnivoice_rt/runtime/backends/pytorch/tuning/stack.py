@@ -84,10 +84,12 @@ class LayerStack:
     def build(self, choices: Sequence[Choices]) -> None:
         pass
 
-    def _trial(self, calls: Mapping[int, Callable[[], Tensor]]) -> Trial:
+    def _trial(self, calls: Mapping[int, Callable[..., Tensor]]) -> Trial:
         errors, bits, seconds = [], [], {}
         for rows, call in calls.items():
             actual, expected = self._added(rows, call()), self._expected[rows]
+            # Or a later candidate that skips a store would find the right values in its reused memory.
+            call(on_other_rows=True)
             errors.append((actual - expected).norm() / expected.norm())
             bits.append(int(actual.view(torch.int32).sum(dtype=torch.int64)))
             replay, fences = self._replayable(call), [TorchFence(self._placement.device)]
@@ -107,10 +109,16 @@ class LayerStack:
         """What the layers added, since the input's outliers would hide any error. Padding is left out."""
         return (states - self._rows(rows))[: rows - rows // 32]
 
-    def _call(self, backbone: Backbone, format: WeightFormat, rows: int) -> Callable[[], Tensor]:
+    def _call(self, backbone: Backbone, format: WeightFormat, rows: int) -> Callable[..., Tensor]:
         x, packing = self._rows(rows), packing_for(rows, backbone.config, format)
         positions = torch.arange(rows, dtype=torch.int32, device=format.device) % 307
-        return lambda: run_backbone(backbone, format.attention, x.clone(), positions, packing)
+
+        def call(on_other_rows: bool = False) -> Tensor:
+            return run_backbone(
+                backbone, format.attention, -x if on_other_rows else x.clone(), positions, packing
+            )
+
+        return call
 
 
 class CpuStack(LayerStack):
