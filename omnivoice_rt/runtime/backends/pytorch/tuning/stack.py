@@ -122,13 +122,16 @@ class LayerStack:
 
 
 class CpuStack(LayerStack):
-    """One size serves, because a weight is packed for one library whatever the rows."""
+    """One size serves, because a weight is packed for one library whatever the rows.
+
+    It is that of 8 s of speech: in a shorter pass, the ways of attention differ by less than the noise.
+    """
 
     margin = 0.04
 
     def __init__(self, checkpoint: Checkpoint, placement: Placement, thorough: bool) -> None:
-        super().__init__(checkpoint, placement, 4 if thorough else 2, [640 if thorough else 384])
-        dtype, self._repeats = DTYPES[placement.float_precision], 15 if thorough else 3
+        super().__init__(checkpoint, placement, 4 if thorough else 2, [640])
+        dtype, self._repeats = DTYPES[placement.float_precision], 15 if thorough else 4
         self.default, candidates = default_ways(dtype), candidate_ways(dtype)
         self.candidates = (
             {"attention": candidates["attention"]} if placement.precision == "int8" else candidates
