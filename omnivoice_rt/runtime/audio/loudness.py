@@ -97,7 +97,7 @@ def _gated_loudness(powers: NDArray[np.float64]) -> float:
 
 def _filtered(audio: Samples, rate: int, *filters: str) -> Samples:
     """Through FFmpeg's filters, each written NAME=ARGUMENTS."""
-    import av
+    import av.filter
 
     graph = av.filter.Graph()
     source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono", time_base=Fraction(1, rate))
