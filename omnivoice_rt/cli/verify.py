@@ -59,7 +59,7 @@ def _speak(args: argparse.Namespace) -> list[str]:
 
 
 def _expected(checkpoint: Checkpoint, reference: Checkpoint) -> list[Case]:
-    from omnivoice_rt.runtime.backends.probes import stored_cases
+    from omnivoice_rt.runtime.backends.check import stored_cases
     from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 
     if (reference.backbone, reference.codec) != (checkpoint.backbone, checkpoint.codec):

@@ -9,7 +9,7 @@ from omnivoice_rt import InvalidRequest, Voice
 from omnivoice_rt.runtime.audio.silence import find_sounds
 from omnivoice_rt.runtime.longform.cues import read_cues
 from omnivoice_rt.runtime.longform.subtitles import Cue, subtitle_file
-from tests.fake_engine import FakeEngine, tone
+from tests.fake_engine import tone
 
 WORDS = "The ferry left the north pier before dawn."
 VOICE = Voice([[0] * 60] * 8, WORDS)  # So WORDS take 60 frames, or 2.4 s.
@@ -30,13 +30,12 @@ VTT = (
 
 
 @pytest.fixture
-def engine(command, tts, monkeypatch):
-    """Answers with a tone between the model's own silences."""
-    fake = FakeEngine()
-    fake.sound = lambda job: np.pad(3 * tone(job)[4800:-480], (4800, 480))
-    monkeypatch.setattr(tts, "engine", fake)
+def engine(engine, command, tts, monkeypatch):
+    """The fake one, answering with a tone between the model's own silences."""
+    engine.sound = lambda job: np.pad(3 * tone(job)[4800:-480], (4800, 480))
+    monkeypatch.setattr(tts, "engine", engine)
     VOICE.save("me.voice")
-    return fake
+    return engine
 
 
 def write_film(*cues):

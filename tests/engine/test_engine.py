@@ -18,9 +18,10 @@ from tests.plain import snr
 
 
 @pytest.fixture
-def engine():
-    with running(backend_for(open_checkpoint("random-small"))) as engine:
-        yield engine
+def real():
+    """An engine on the small checkpoint."""
+    with running(backend_for(open_checkpoint("random-small"))) as real:
+        yield real
 
 
 @pytest.fixture
@@ -34,24 +35,24 @@ def before_each_pass(monkeypatch):
     return install
 
 
-def test_a_seed_repeats_its_result_whatever_else_is_in_the_batch(engine):
+def test_a_seed_repeats_its_result_whatever_else_is_in_the_batch(real):
     options = [{}, {"class_temperature": 1.0}, {"preset": "fast"}, {"guidance_scale": 0}]
     jobs = [
         make_job(1 + 7 * index, seed=index, num_step=5 + index, **options[index % 4]) for index in range(12)
     ]
-    alone = [render(engine, [job])[0] for job in jobs]
+    alone = [render(real, [job])[0] for job in jobs]
     with ThreadPoolExecutor(12) as threads:
-        together = list(threads.map(lambda job: engine.submit(job).result(), jobs))
+        together = list(threads.map(lambda job: real.submit(job).result(), jobs))
     for first, second in zip(alone, together, strict=True):
         np.testing.assert_array_equal(first.codes, second.codes)
         np.testing.assert_array_equal(first.audio, second.audio)
     assert (
-        render(engine, [make_job(8, seed=1)])[0].codes != render(engine, [make_job(8, seed=2)])[0].codes
+        render(real, [make_job(8, seed=1)])[0].codes != render(real, [make_job(8, seed=2)])[0].codes
     ).any()
-    assert engine.stats.backlog_rows == 0
+    assert real.stats.backlog_rows == 0
 
 
-def test_a_cancelled_job_leaves_by_the_next_pass(engine, before_each_pass):
+def test_a_cancelled_job_leaves_by_the_next_pass(real, before_each_pass):
     rows, submitted = [], threading.Event()
 
     def cancel_in_the_third(tables):
@@ -61,42 +62,42 @@ def test_a_cancelled_job_leaves_by_the_next_pass(engine, before_each_pass):
             dropped.cancel()
 
     before_each_pass(cancel_in_the_third)
-    kept, dropped = engine.submit(make_job(10, num_step=6)), engine.submit(make_job(50))
+    kept, dropped = real.submit(make_job(10, num_step=6)), real.submit(make_job(50))
     submitted.set()
     kept.result()
     assert rows[2:] == [36 + 116, 36, 36, 36]
-    assert engine.stats.backlog_rows == 0
+    assert real.stats.backlog_rows == 0
 
 
-def test_a_job_that_does_not_fit_in_memory_fails_alone(engine, before_each_pass):
+def test_a_job_that_does_not_fit_in_memory_fails_alone(real, before_each_pass):
     def run_out(tables):
         if len(tables.sources) > 200:
             raise torch.OutOfMemoryError
 
-    expected = render(engine, [make_job(10)])[0]
+    expected = render(real, [make_job(10)])[0]
     before_each_pass(run_out)
-    modest, greedy = engine.submit(make_job(10)), engine.submit(make_job(100))
+    modest, greedy = real.submit(make_job(10)), real.submit(make_job(100))
     with pytest.raises(EngineError, match="216 rows does not fit"):
         greedy.result()
     np.testing.assert_array_equal(modest.result().codes, expected.codes)
 
 
-def test_when_the_engine_dies_every_job_fails_with_the_cause(engine, before_each_pass):
+def test_when_the_engine_dies_every_job_fails_with_the_cause(real, before_each_pass):
     submitted = threading.Event()
     before_each_pass(lambda _: submitted.wait() / 0)
-    futures = [engine.submit(make_job(10)) for _ in range(3)]
+    futures = [real.submit(make_job(10)) for _ in range(3)]
     submitted.set()
     for future in futures:
         with pytest.raises(EngineError, match="ZeroDivisionError"):
             future.result()
-    assert isinstance(engine.failure, ZeroDivisionError)
+    assert isinstance(real.failure, ZeroDivisionError)
     with pytest.raises(EngineError, match="has stopped"):
-        engine.submit(make_job(10))
+        real.submit(make_job(10))
 
 
-def test_closing_fails_what_is_unfinished(engine):
-    future = engine.submit(make_job(1000, num_step=256))
-    engine.close()
+def test_closing_fails_what_is_unfinished(real):
+    future = real.submit(make_job(1000, num_step=256))
+    real.close()
     with pytest.raises(EngineError, match="closed"):
         future.result()
 
@@ -110,19 +111,19 @@ def test_closing_fails_what_is_unfinished(engine):
         (Job([1], np.zeros((4, 3), int), 5, Options(), 0), "voice"),
     ],
 )
-def test_a_job_that_could_harm_the_others_is_refused(engine, job, field):
+def test_a_job_that_could_harm_the_others_is_refused(real, job, field):
     with pytest.raises(InvalidRequest) as refusal:
-        engine.submit(job)
+        real.submit(job)
     assert refusal.value.field == field
 
 
 @pytest.mark.parametrize(("table", "network"), [("audio_table", "backbone"), ("latent_table", "codec")])
 def test_values_that_are_not_finite_are_never_delivered(table, network):
-    with running(backend := backend_for(open_checkpoint("random-small"))) as engine:
+    with running(backend := backend_for(open_checkpoint("random-small"))) as real:
         getattr(backend.workspace, table).fill_(torch.nan)
         with pytest.raises(EngineError, match=f"the {network} gave values that are not finite"):
-            render(engine, [make_job(5, num_step=2)])
-        assert engine.failure is None
+            render(real, [make_job(5, num_step=2)])
+        assert real.failure is None
 
 
 @pytest.mark.parametrize(("part", "tensor"), [("weights", "llm.norm.weight"), ("codec_weights", "fc2.bias")])
@@ -138,8 +139,8 @@ def test_weights_that_are_not_finite_are_refused_at_load(part, tensor):
 @pytest.mark.parametrize("format", [CpuFormat, WeightFormat], ids=["cpu", "gpu-twins"])
 def test_half_precision_survives_outliers(outlier_checkpoint, precision, format):
     checkpoint = open_checkpoint(outlier_checkpoint)
-    with running(TorchBackend(checkpoint, Placement.choose("cpu", precision), format=format)) as engine:
-        (result,) = render(engine, [make_job(6, num_step=4)])
+    with running(TorchBackend(checkpoint, Placement.choose("cpu", precision), format=format)) as real:
+        (result,) = render(real, [make_job(6, num_step=4)])
     assert result.audio.std() > 0.01
     if precision == "fp16":
         with torch.no_grad():

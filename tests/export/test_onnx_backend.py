@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from omnivoice_rt import InvalidRequest, Synthesizer
-from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, compare, read_cases
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, compare, stored_cases
 from omnivoice_rt.runtime.backends.pytorch.backend import TorchBackend
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import CheckpointError
@@ -150,7 +150,7 @@ def test_the_int8_graph_is_the_runtimes_own_approximation(exports, monkeypatch):
         open_checkpoint(exports.plain, exports.lora),
     )
     checkpoint.text_rows = bundle.text_rows  # Which are fp16.
-    exact = read_cases(bundle.folder / "probes.safetensors")[:3]
+    exact = stored_cases(bundle)[:3]
     with TorchBackend(checkpoint, Placement.choose("cpu", "int8"), format=WeightFormat).open(
         PROBE_LIMITS
     ) as eager:

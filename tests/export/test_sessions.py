@@ -117,12 +117,12 @@ def test_int8_does_not_saturate_on_a_processor_without_vnni(exports, pytestconfi
     if platform.machine() != "x86_64" or not (qemu := shutil.which("qemu-x86_64")):
         pytest.skip("needs x86, and qemu-user to emulate an older processor")
     program = f"""
-from omnivoice_rt.runtime.backends import check, choosing, probes
+from omnivoice_rt.runtime.backends import check, choosing
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 bundle = open_checkpoint({str(exports.bundle("int8", "fused"))!r})
 backend = choosing.choose_backend(bundle, "cpu", "onnx", "int8")
 with backend.open(check.PROBE_LIMITS, checked=False):
-    print(check.compare(backend, probes.stored_cases(bundle)[:1]).overall.error)
+    print(check.compare(backend, check.stored_cases(bundle)[:1]).overall.error)
 """
     here, there = (
         float(subprocess.check_output([*emulator, sys.executable, "-c", program], cwd=pytestconfig.rootpath))

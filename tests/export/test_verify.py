@@ -5,7 +5,7 @@ import pytest
 
 from omnivoice_rt import Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.backends import check, choosing, probes
+from omnivoice_rt.runtime.backends import check, choosing
 from omnivoice_rt.runtime.backends.pytorch import exact
 from omnivoice_rt.runtime.errors import EngineError
 from omnivoice_rt.runtime.hashing import file_hash
@@ -37,10 +37,10 @@ def true_half(monkeypatch):
             with np.errstate(all="ignore"):
                 return self._evaluator.run([*fetched, *held], inputs)
 
-    read = check.read_cases
+    read = check.stored_cases
     for module in ("backend", "version1"):
         monkeypatch.setattr(f"omnivoice_rt.runtime.backends.onnx.{module}.Session", Evaluated)
-    monkeypatch.setattr(probes, "read_cases", lambda path: read(path)[:2])  # It is slow.
+    monkeypatch.setattr(check, "stored_cases", lambda bundle: read(bundle)[:2])  # It is slow.
 
 
 @pytest.fixture
@@ -123,7 +123,7 @@ def test_wrong_attention_fails_and_is_refused_at_load(bundle, copied, verify):
     wrong = rewrite(copied(bundle), "pass", attend_along_the_queries)
     status, table = verify(wrong)
     assert status == 1 and "FAILED: the backbone's" in table
-    with pytest.raises(EngineError, match="disagrees with the bundle's float32 results"):
+    with pytest.raises(EngineError, match="disagrees with plain float32"):
         Synthesizer(wrong, device="cpu")
 
 

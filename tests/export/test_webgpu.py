@@ -7,9 +7,8 @@ import pytest
 
 from omnivoice_rt import InvalidRequest, Synthesizer
 from omnivoice_rt.cli.main import main
-from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, compare
+from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, compare, stored_cases
 from omnivoice_rt.runtime.backends.choosing import choose_backend, describe, limits_for
-from omnivoice_rt.runtime.backends.probes import stored_cases
 from omnivoice_rt.runtime.checkpoints.opening import open_checkpoint
 from omnivoice_rt.runtime.errors import EngineError
 from tests.jobs import make_job, render
@@ -94,7 +93,7 @@ def test_full_size_buffers_are_within_the_default_limit(exports, precision, rows
         "head and audio table": 4 * config.codebooks * config.audio_vocab * config.width,
         "logits": 4 * rows * config.codebooks * config.audio_vocab,
         "past": limits.cache_rows * math.prod(gpu._past_shape) * (2 if precision == "fp16" else 4),
-        "codec": 4 * gpu._window * codec.hop * (codec.decoder_width >> len(codec.strides)),
+        "codec": 4 * gpu._footprint.window * codec.hop * (codec.decoder_width >> len(codec.strides)),
     }
     assert max(largest.values()) <= WEBGPU_BUFFER_BYTES == 134_217_728
 

@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from safetensors.numpy import load_file, save_file
 
+from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
+from omnivoice_rt.runtime.checkpoints.manifest import PROBES
 from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.backend import Backend
 from omnivoice_rt.runtime.engine.job import Job
@@ -128,12 +130,13 @@ def compare(backend: Backend, cases: Sequence[Case]) -> Comparison:
     return Comparison(cases, rows)
 
 
-def require_agreement(backend: Backend, case: Case, source: str, remedy: str) -> None:
+def require_agreement(backend: Backend, case: Case) -> None:
     """It is to catch a wrong path, not to grade a right one, so it is more lenient than `verify`."""
     limit = LIMITS[backend.precision]
     if failures := compare(backend, [case]).failures(Agreement(max(0.2, 3 * limit.error), 0, limit.snr / 2)):
         raise EngineError(
-            f"{backend.name} on {backend.device} disagrees with {source}: {'; '.join(failures)}. {remedy}"
+            f"{backend.name} on {backend.device} disagrees with plain float32: {'; '.join(failures)}. "
+            "`omnivoice-rt verify` shows more, and a wider precision may mend it"
         )
 
 
@@ -156,8 +159,10 @@ def save_cases(cases: Iterable[Case], path: Path) -> None:
     save_file(tensors, path)
 
 
-def read_cases(path: Path) -> list[Case]:
-    tensors, cases = load_file(path), []
+def stored_cases(bundle: Bundle) -> list[Case]:
+    """The float32 results that it was given at export."""
+    with bundle.unchanged():
+        tensors, cases = load_file(bundle.folder / PROBES), []
     for case in sorted({key.rpartition(".")[0] for key in tensors}):
         text, voice, codes, *results = (tensors[f"{case}.{name}"] for name in _STORED)
         job = Job(text.tolist(), voice, codes.shape[1], Options(guidance_scale=2.0), seed=0)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.checkpoints.shapes import backbone_shapes, decoder_shapes
-from omnivoice_rt.runtime.engine.limits import Limits
+from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, Limits
 
 # A value of a matrix, with the twentieth that its outlier channels add.
 INT8_BYTES = 1.05
@@ -20,6 +20,13 @@ class Footprint(NamedTuple):
     layer_weight: float
     decoder_weight: float
     window: int
+
+    @classmethod
+    def of_graphs(cls, precision: str, device: str) -> Footprint:
+        if precision == "int8":  # It is chosen for its size, so it gives up a little speed for that.
+            return cls(4, INT8_BYTES, 4, CODEC_WINDOWS[0])
+        size = 2 if precision == "fp16" and device != "cpu" else 4  # A CPU widens fp16 as it loads it.
+        return cls(size, size, size, CODEC_WINDOWS[-1])
 
     def gib(self, checkpoint: Checkpoint, rows: int, score_copies: int = 0) -> float:
         """A graph may hold attention's scores whole. With no copies of them, there is a prefix cache."""

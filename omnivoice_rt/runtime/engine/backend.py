@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -24,6 +25,18 @@ class Fence(Protocol):
 
     def seconds_since(self, start: Any) -> float:
         """Waits for the device to get here. `start` is an earlier fence of the same backend."""
+
+
+class Clock:
+    """The fence of a device whose calls return when their work is done."""
+
+    passed = True
+
+    def __init__(self) -> None:
+        self._time = time.perf_counter()
+
+    def seconds_since(self, start: Clock) -> float:
+        return self._time - start._time
 
 
 class Backend(Protocol):

@@ -50,11 +50,12 @@ class GrowingCutter:
         return segments
 
     def finish(self) -> list[str]:
-        return [self._take(len(self.held))]
+        return [self._take(len(self.held))] if self.held else []
 
     def _next_cut(self) -> int | None:
         ruler = self._ruler
-        most = self._allowed(ASSURED_SPEEDUP)
+        if self._weight <= (most := self._allowed(ASSURED_SPEEDUP)) and not self._boundaries:
+            return None
         least = min(ruler.weight(max(SHORTEST_SECONDS, self._voice_seconds_owed)), most / 2)
         usable = [boundary for boundary in self._boundaries if least <= boundary.weight <= most]
 
@@ -80,12 +81,9 @@ class GrowingCutter:
 
     def _take(self, cut: int) -> str:
         segment, self.held = self.held[:cut], self.held[cut:]
-        self._weight, taken = weigh(self.held), weigh(segment) if self.held else 0.0
-        self._boundaries = [
-            _Boundary(position - cut, weight - taken, end)
-            for position, weight, end in self._boundaries
-            if position > cut
-        ]
+        later = [boundary for boundary in self._boundaries if boundary.position > cut]
+        self._weight, taken = weigh(self.held), weigh(segment) if later else 0.0
+        self._boundaries = [_Boundary(position - cut, weight - taken, end) for position, weight, end in later]
         if is_speakable(segment):
             seconds = self._ruler.frames(segment.strip()) / self._ruler.frame_rate
             self._first_seconds = self._first_seconds or seconds

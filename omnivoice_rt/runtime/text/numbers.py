@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import regex
 
+from omnivoice_rt.runtime.text.trace import edited
+
 # Where "3." is "third", and so ends no sentence.
 ORDINAL_DOT_LANGUAGES = frozenset("bs cs da de et eu fi hr hu is lb lv nb nn no pl sk sl sr tr".split())  # noqa: SIM905
 SPELLED_LANGUAGES = frozenset(
@@ -53,11 +55,7 @@ def find_readings(text: str, language: str | None) -> list[Replacement]:
 
 def spell_numbers(text: str, language: str | None) -> str:
     """`text` with its readings in place."""
-    parts, position = [], 0
-    for start, end, reading in find_readings(text, language):
-        parts += [text[position:start], reading]
-        position = end
-    return "".join([*parts, text[position:]])
+    return edited(text, find_readings(text, language))
 
 
 def say_as(text: str, kind: str, language: str | None, format: str | None = None) -> str:

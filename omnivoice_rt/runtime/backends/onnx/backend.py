@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -14,16 +13,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from omnivoice_rt.kernels.cpu.host_memory import trim_heap
-from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, require_likely_codes
+from omnivoice_rt.runtime.backends.check import (
+    PROBE_LIMITS,
+    Case,
+    require_agreement,
+    require_likely_codes,
+    stored_cases,
+)
 from omnivoice_rt.runtime.backends.gathering import halved_to_fit
-from omnivoice_rt.runtime.backends.memory import INT8_BYTES, Footprint
+from omnivoice_rt.runtime.backends.memory import Footprint
 from omnivoice_rt.runtime.backends.onnx.feeds import Held, feeds, may_share_a_call, reuses
 from omnivoice_rt.runtime.backends.onnx.session import Session
-from omnivoice_rt.runtime.backends.probes import require_stored_results, stored_cases
 from omnivoice_rt.runtime.checkpoints.bundle import Bundle
 from omnivoice_rt.runtime.engine.active import ActiveJob
+from omnivoice_rt.runtime.engine.backend import Clock
 from omnivoice_rt.runtime.engine.job import Rendered
-from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
+from omnivoice_rt.runtime.engine.limits import MOST_ROWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass
 from omnivoice_rt.runtime.model.windows import CONTEXT_FRAMES, in_windows
 
@@ -32,18 +37,6 @@ from omnivoice_rt.runtime.model.windows import CONTEXT_FRAMES, in_windows
 WEBGPU_BUFFER_BYTES = 128 << 20
 # A small device is at its peak well before this, so a larger pass would only keep newcomers waiting.
 _SMALL_BATCH_ROWS = 1024
-
-
-class Clock:
-    """The fence of a backend whose calls return when their work is done."""
-
-    passed = True
-
-    def __init__(self) -> None:
-        self._time = time.perf_counter()
-
-    def seconds_since(self, start: Clock) -> float:
-        return self._time - start._time
 
 
 class OnnxBackend:
@@ -60,8 +53,7 @@ class OnnxBackend:
         self.batch_rows = MOST_ROWS if self._on_cuda else _SMALL_BATCH_ROWS
         self._buffer_bytes = WEBGPU_BUFFER_BYTES if device == "webgpu" else math.inf
         self._operand = np.dtype(np.float16 if self.precision == "fp16" else np.float32)
-        # int8 is chosen for its size, so it gives up a little speed for that.
-        self._window = CODEC_WINDOWS[0 if self.precision == "int8" else -1]
+        self._footprint = Footprint.of_graphs(self.precision, device)
         self._held: WeakKeyDictionary[ActiveJob, Held] = WeakKeyDictionary()
         self._graphs: dict[str, Session] = {}
 
@@ -71,10 +63,7 @@ class OnnxBackend:
         logits = 4 * rows * config.codebooks * config.audio_vocab
         if max(cache, logits, 4 * config.heads * rows**2) > self._buffer_bytes:
             return math.inf
-        # On a CPU, fp16 weights are widened as they are loaded.
-        size = 4 if self.device == "cpu" else self._operand.itemsize
-        footprint = Footprint(size, INT8_BYTES if self.precision == "int8" else size, size, self._window)
-        return footprint.gib(self._bundle, rows, score_copies=1) + cache / 2**30
+        return self._footprint.gib(self._bundle, rows, score_copies=1) + cache / 2**30
 
     @contextlib.contextmanager
     def open(self, limits: Limits, checked: bool = True) -> Iterator[OnnxBackend]:
@@ -121,7 +110,7 @@ class OnnxBackend:
             return self._graphs["codec"].run({"codes": codes}, ["samples"])[0]
 
         codes = self._grid[grid_rows.start : grid_rows.stop]
-        pieces = in_windows(decode, [codes], self._window, CONTEXT_FRAMES, self._bundle.codec.hop)
+        pieces = in_windows(decode, [codes], self._footprint.window, CONTEXT_FRAMES, self._bundle.codec.hop)
         rendered = Rendered(codes.T.copy(), np.concatenate(list(pieces)))
         return lambda: rendered
 
@@ -146,10 +135,8 @@ class OnnxBackend:
             self._check(stored_cases(bundle)[1])
 
     def _check(self, case: Case) -> None:
-        require_stored_results(self, case)
-        if (
-            self.device != "cpu"
-        ):  # That went no further than the logits, and a GPU has its own sampler kernels.
+        require_agreement(self, case)
+        if self.device != "cpu":  # That stopped at the logits, and a GPU has its own sampler kernels.
             (active,) = (packed := case.probe.admitted(self)).jobs
             active.fills = [case.probe.codes.size]
             require_likely_codes(self._call(packed.jobs, "filled"), case, f"onnx on {self.device}")

@@ -19,12 +19,13 @@ from omnivoice_rt.runtime.backends.check import PROBE_LIMITS, Case, Probe, requi
 from omnivoice_rt.runtime.backends.memory import INT8_BYTES, Footprint
 from omnivoice_rt.runtime.backends.pytorch.bucket_check import check_buckets
 from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner, ExactRunner, TwinRunner
-from omnivoice_rt.runtime.backends.pytorch.transfer import TorchFence, stock_pinned_pool
+from omnivoice_rt.runtime.backends.pytorch.transfer import fence_on, stock_pinned_pool
 from omnivoice_rt.runtime.backends.pytorch.tuning.stack import default_tiles
 from omnivoice_rt.runtime.backends.pytorch.tuning.tuner import tuned_choices
 from omnivoice_rt.runtime.backends.pytorch.workspace import Workspace
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.engine.active import ActiveJob
+from omnivoice_rt.runtime.engine.backend import Fence
 from omnivoice_rt.runtime.engine.job import Rendered
 from omnivoice_rt.runtime.engine.limits import CODEC_WINDOWS, MOST_ROWS, Limits
 from omnivoice_rt.runtime.engine.tables import PackedPass
@@ -199,8 +200,8 @@ class TorchBackend:
             audio[end : (end := end + len(samples))].copy_(samples, non_blocking=True)
         return lambda: Rendered(codes.numpy().T.copy(), audio.numpy().copy())
 
-    def fence(self) -> TorchFence:
-        return TorchFence(self._format.device)
+    def fence(self) -> Fence:
+        return fence_on(self._format.device)
 
     @property
     def _window(self) -> int:
@@ -221,8 +222,7 @@ class TorchBackend:
         return TwinRunner(self.workspace, limits) if self.twin_graphs else None
 
     def _expected(self) -> Case:
-        plain = TorchBackend(self.checkpoint, Placement(torch.device("cpu"), "fp32"), format=StoredFormat)
-        with plain.open(PROBE_LIMITS, checked=False):
+        with plain_float32(self.checkpoint) as plain:
             case = Case.of(plain, Probe.random(self.config, _PROBE_FRAMES, filled=0.3))
         if not (np.isfinite(case.log_probabilities).all() and np.isfinite(case.audio).all()):
             raise CheckpointError(
@@ -231,7 +231,7 @@ class TorchBackend:
         return case
 
     def _check(self, expected: Case) -> None:
-        require_agreement(self, expected, "plain float32", "Try precision fp32")
+        require_agreement(self, expected)
         if isinstance(self.runner, BucketRunner):
             check_buckets(self.runner, expected)
 
@@ -242,3 +242,9 @@ class TorchBackend:
         states, targets = workspace.states(tables), tables.targets.window(0, _PROBE_FRAMES)
         with use_triton(None):
             workspace.head.center_on(states, workspace.vectors, targets)
+
+
+def plain_float32(checkpoint: Checkpoint) -> contextlib.AbstractContextManager[TorchBackend]:
+    """What every other path is compared with."""
+    plain = TorchBackend(checkpoint, Placement(torch.device("cpu"), "fp32"), format=StoredFormat)
+    return plain.open(PROBE_LIMITS, checked=False)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+
+from omnivoice_rt.runtime.engine.backend import Clock, Fence
 
 T = TypeVar("T")
 
@@ -31,24 +32,22 @@ def stock_pinned_pool() -> None:
     del buffers
 
 
-class TorchFence:
-    def __init__(self, device: torch.device) -> None:
-        self._time = time.perf_counter()
-        self._event = None
-        if device.type == "cuda":
-            self._event = torch.cuda.Event(enable_timing=True)
-            self._event.record()
+class _CudaFence:
+    def __init__(self) -> None:
+        self._event = torch.cuda.Event(enable_timing=True)
+        self._event.record()
 
     @property
     def passed(self) -> bool:
-        return self._event is None or self._event.query()
+        return self._event.query()
 
-    def seconds_since(self, start: TorchFence) -> float:
-        """Waits for the device to get here."""
-        if self._event is None or start._event is None:
-            return self._time - start._time
+    def seconds_since(self, start: _CudaFence) -> float:
         self._event.synchronize()
         return start._event.elapsed_time(self._event) / 1000
+
+
+def fence_on(device: torch.device) -> Fence:
+    return _CudaFence() if device.type == "cuda" else Clock()
 
 
 def captured(function: Callable[[], T], pool: Any) -> Callable[[], T]:

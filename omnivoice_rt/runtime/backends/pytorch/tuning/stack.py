@@ -21,7 +21,7 @@ from omnivoice_rt.kernels.cpu.ways import candidate_ways, default_ways
 from omnivoice_rt.kernels.launch import compile_only, use_triton
 from omnivoice_rt.kernels.tables import QueryTile, Span, query_tiles
 from omnivoice_rt.kernels.tiles import Chip, Products, candidate_tiles, formula_tiles, shipped_tiles
-from omnivoice_rt.runtime.backends.pytorch.transfer import TorchFence, captured
+from omnivoice_rt.runtime.backends.pytorch.transfer import captured, fence_on
 from omnivoice_rt.runtime.backends.pytorch.tuning.search import Trial
 from omnivoice_rt.runtime.checkpoints.checkpoint import Checkpoint
 from omnivoice_rt.runtime.checkpoints.config import BackboneConfig
@@ -92,10 +92,10 @@ class LayerStack:
             call(on_other_rows=True)
             errors.append((actual - expected).norm() / expected.norm())
             bits.append(int(actual.view(torch.int32).sum(dtype=torch.int64)))
-            replay, fences = self._replayable(call), [TorchFence(self._placement.device)]
+            replay, fences = self._replayable(call), [fence_on(self._placement.device)]
             for _ in range(self._repeats):
                 replay()
-                fences.append(TorchFence(self._placement.device))
+                fences.append(fence_on(self._placement.device))
             seconds[rows] = min(end.seconds_since(start) for start, end in itertools.pairwise(fences))
         return Trial(float(torch.stack(errors).max()), tuple(bits), seconds)
 
