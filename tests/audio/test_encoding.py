@@ -69,6 +69,12 @@ def test_opus_holds_back_only_a_few_pages():
     assert len(audio) / 48_000 > 0.42
 
 
+@pytest.mark.parametrize("rate", [24_000, 44_100, 48_000])
+def test_a_streamed_mp3_holds_back_only_a_few_frames(rate):
+    audio, _ = decoded(AudioEncoder("mp3", RATE, rate).encode(tone(2)), "mp3", rate)
+    assert len(audio) / rate > 1.7
+
+
 @pytest.mark.parametrize("on_disk", [True, False])
 def test_a_wav_too_long_for_the_plain_header_becomes_rf64(monkeypatch, tmp_path, on_disk):
     monkeypatch.setattr(wav, "MOST_PLAIN_DATA", 1_000)

@@ -21,7 +21,9 @@ def recorded(container, codec, rate, seconds=1):
     file = io.BytesIO()
     with av.open(file, "w", format=container) as output:
         stream = output.add_stream(codec, rate=rate, layout="stereo")
-        stream.bit_rate = 256_000  # Below this, the MP3 encoder turns the level down.
+        stream.codec_context.bit_rate = 256_000  # Below this, the MP3 encoder turns the level down.
+        if codec == "libmp3lame":  # At so high a constant rate, LAME 4 overflows FFmpeg's buffer.
+            stream.codec_context.options = {"abr": "1"}
         frame = av.AudioFrame.from_ndarray(stereo(rate, seconds), format="fltp", layout="stereo")
         frame.sample_rate, frame.pts = rate, 0
         output.mux([*stream.encode(frame), *stream.encode(None)])

@@ -127,7 +127,7 @@ def test_bytes_come_bare_or_in_a_wav(client, tts, voice, encoding):
     assert bare == encode_audio(speech.audio, 24_000, ENCODINGS[encoding], 16_000)
     with av.open(io.BytesIO(generate(client, output_format=output | {"container": "wav"}, **fields))) as wav:
         (stream,) = wav.streams
-        assert (stream.codec_context.name, stream.rate) == (encoding, 16_000)
+        assert (stream.codec_context.name, stream.codec_context.sample_rate) == (encoding, 16_000)
         assert b"".join(bytes(packet) for packet in wav.demux()) == bare
 
 

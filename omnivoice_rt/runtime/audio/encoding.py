@@ -83,7 +83,10 @@ class AudioEncoder:
         self._container = av.open(self._sink, "w", format=spec.container, container_options=options)
         self._stream = self._container.add_stream(spec.codec, rate=self.sample_rate, layout="mono")
         if spec.bit_rate:
-            self._stream.bit_rate = min(spec.bit_rate, 4 * self.sample_rate)
+            self._stream.codec_context.bit_rate = min(spec.bit_rate, 4 * self.sample_rate)
+        if self._format == "mp3" and self._is_streamed and self.sample_rate > 32_000:
+            # At these rates LAME 4 holds back over a second, unless its bit rate is only an average.
+            self._stream.codec_context.options = {"abr": "1"}
         self._container.start_encoding()
 
     def encode(self, audio: Samples) -> bytes:

@@ -15,7 +15,7 @@ def promised_seconds(container: Any, file: BinaryIO, found: float) -> float:
     if kind in ("wav", "w64") and file.seekable() and (share := _share_present(file)):
         return found / share
     if kind == "caf" and stream.codec_context.name.startswith("pcm"):
-        return stream.frames / stream.rate
+        return stream.frames / stream.codec_context.sample_rate
     if kind == "matroska" and len(container.streams) == 1:
         return (container.duration or 0) / 1e6
     # For the others, and for an MP3 with no LAME tag to give it a start time, FFmpeg guesses from the size.
