@@ -1,4 +1,7 @@
-"""What a graph is given in place of the runtime's own indexing, sort, norm, rotation and 8-bit product."""
+"""What a graph is given in place of the runtime's own indexing, sort, norm, rotation and 8-bit product.
+
+PyTorch 2.8 takes a translation only if its parameters have the names of the ATen operator's.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +17,23 @@ from omnivoice_rt.kernels.int8 import Int8Weight, Quantized
 from omnivoice_rt.kernels.qk_norm_rope import Rotation
 
 
-def gather_rows(table: Any, indices: Sequence[Any]) -> Any:
-    """table[rows], which the exporter would make the much slower GatherND, with indices that it refuses."""
+def gather_rows(self: Any, indices: Sequence[Any]) -> Any:
+    """self[rows], which the exporter would make the much slower GatherND, with indices that it refuses."""
     (rows,) = indices
-    return opset18.Gather(table, rows)
+    return opset18.Gather(self, rows)
 
 
-def stable_sort(x: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
+def stable_sort(self: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
     """Of a vector. WebGPU's TopK does not keep equal values in order, and leaves float64 to the CPU's."""
     op: Any = opset18
-    values, order = op.TopK(op.Cast(x, to=ir.DataType.DOUBLE), op.Shape(x), largest=descending)
-    return op.CastLike(values, x), order
+    values, order = op.TopK(op.Cast(self, to=ir.DataType.DOUBLE), op.Shape(self), largest=descending)
+    return op.CastLike(values, self), order
 
 
-def fused_norm(x: Any, shape: Sequence[int], weight: None = None, eps: float = 0.0) -> Any:
-    """For a norm with no gain, the exporter's own translation builds ones as large as x on every run."""
-    ones: Any = opset23.Constant(value_floats=[1.0] * shape[0])
-    return opset23.RMSNormalization(x, ones, epsilon=eps)
+def fused_norm(input: Any, normalized_shape: Sequence[int], weight: None = None, eps: float = 0.0) -> Any:
+    """For a norm with no gain, the exporter's own translation fills an array of ones on every run."""
+    ones: Any = opset23.Constant(value_floats=[1.0] * normalized_shape[0])
+    return opset23.RMSNormalization(input, ones, epsilon=eps)
 
 
 class FusedRotation(Rotation):
