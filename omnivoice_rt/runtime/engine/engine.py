@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from omnivoice_rt.kernels.cpu.teams import dismiss_team
 from omnivoice_rt.runtime.engine.active import ActiveJob
 from omnivoice_rt.runtime.engine.backend import Backend, Fence
 from omnivoice_rt.runtime.engine.job import EngineStats, Job, Rendered
@@ -51,6 +52,7 @@ class Engine:
         self._futures: dict[ActiveJob, Future[Rendered]] = {}
         self._closed, self._process = False, os.getpid()
 
+        dismiss_team()
         ready: Future[None] = Future()
         self._thread = threading.Thread(target=self._serve, args=(ready,), name="engine", daemon=True)
         self._thread.start()
@@ -66,6 +68,7 @@ class Engine:
         """
         refuse_after_fork(self._process)
         self._check(job)
+        dismiss_team()
         active = ActiveJob.start(job, self._backend.config)
         future: Future[Rendered] = Future()
         future.add_done_callback(lambda done: self._inbox.put(active) if done.cancelled() else None)
@@ -145,6 +148,8 @@ class Engine:
 
     def _read_inbox(self) -> bool:
         """Take in arrivals and cancellations, sleeping while there is no work. False at the end."""
+        if not self._scheduler and not self._queued:
+            dismiss_team()
         with contextlib.suppress(queue.Empty):
             while active := self._inbox.get(block=not self._scheduler and not self._queued):
                 if (future := self._futures.get(active)) and future.cancelled():

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from omnivoice_rt.kernels.cpu.teams import dismiss_team
 from omnivoice_rt.runtime.audio.encoding import encode_audio
 from omnivoice_rt.runtime.audio.recording import Recording, read_recording
 from omnivoice_rt.runtime.audio.silence import Samples, find_sounds, trim_recording
@@ -76,7 +77,8 @@ class Cloner:
         _check_length(len(clip) / codec.sample_rate)
         frames = len(clip) // codec.hop
         clip = clip[: frames * codec.hop]
-        with self._lock, torch.inference_mode(), self._own_stream():
+        with self._lock, torch.inference_mode(), self._own_stream(), contextlib.ExitStack() as stack:
+            stack.callback(dismiss_team)
             if transcript is None:
                 transcript = self._transcribe(clip, asr_model)
             _check_fit(transcript, frames, codec.frame_rate)
