@@ -131,6 +131,8 @@ class Check:
                 "benchmarks/forced_paths.py",
                 *measured,
                 *(("--bundle", bundle) if bundle.exists() else ()),
+                # A rehearsal's WebGPU is software, which would take far too long over every pass.
+                *(("--num-step", 2, "--repeats", 1) if self.args.device == "cpu" else ()),
             ),
         }[stage]
         return self.spawn(stage, *arguments, *shlex.split(getattr(self.args, f"{stage}_args")))

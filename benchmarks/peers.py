@@ -182,6 +182,8 @@ def compare(args: argparse.Namespace, cleanup: contextlib.ExitStack) -> Report:
         "cases": {},
         "fresh_process": {},
     }
+    for name in ours:  # Each loads alone, since a first start tunes by the clock.
+        workers[name].ask("describe")
     with ThreadPoolExecutor(len(workers)) as pool:
         described = pool.map(lambda worker: warm_up(worker, plan), workers.values())
         report["runtimes"] = {name: about or {} for name, about in zip(workers, described, strict=True)}
