@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import cast
 
-from omnivoice_rt.runtime.backends.check import Case, relative_error
+from omnivoice_rt.runtime.backends.check import Case, relative_error, require_agreement
 from omnivoice_rt.runtime.backends.gathering import halved_to_fit
 from omnivoice_rt.runtime.backends.pytorch.graphs import GraphBackend
 from omnivoice_rt.runtime.backends.pytorch.runners import BucketRunner
@@ -60,7 +60,7 @@ class TensorRtBackend(GraphBackend):
 
     def _check(self, expected: Case) -> None:
         """Every shape is checked, and only after all are captured, since they share their memory."""
-        super()._check(expected)
+        require_agreement(self, expected)
         runner = cast(TensorRtRunner, self.runner)
         states = runner.networks.states[: expected.probe.job.rows]
         checked = states.cpu().clone()  # What the check above left.
