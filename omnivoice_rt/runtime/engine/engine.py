@@ -146,12 +146,16 @@ class Engine:
         error.__cause__ = self.failure
         return error
 
+    @property
+    def _idle(self) -> bool:
+        return not self._scheduler and not self._queued
+
     def _read_inbox(self) -> bool:
         """Take in arrivals and cancellations, sleeping while there is no work. False at the end."""
-        if not self._scheduler and not self._queued:
+        if self._idle:
             dismiss_team()
         with contextlib.suppress(queue.Empty):
-            while active := self._inbox.get(block=not self._scheduler and not self._queued):
+            while active := self._inbox.get(block=self._idle):
                 if (future := self._futures.get(active)) and future.cancelled():
                     self._finish(active, None)
                 elif future:
